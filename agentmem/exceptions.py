@@ -1,18 +1,41 @@
 """Every error a user can meet, each with its exit code."""
 
+from __future__ import annotations
+
+from agentmem.ways import Way
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
 
 class AgentmemError(Exception):
-    """One line that names the cause, and optional lines that name the ways on."""
+    """One line that names the cause, then any details as text and any ways on as `Way`s."""
 
     exit_code = 1
 
-    def __init__(self, message: str, *hints: str) -> None:
+    def __init__(self, message: str, *hints: str | Way) -> None:
         super().__init__(message, *hints)
         self.message = message
         self.hints = hints
 
+    @property
+    def ways(self) -> list[Way]:
+        return [hint for hint in self.hints if isinstance(hint, Way)]
+
+    def worded(self, word: Callable[[Way], str | None]) -> str:
+        """The whole text, with each way on as `word` puts it, or left out if that gives None."""
+        width = max((len(way.purpose) for way in self.ways), default=0) + 3
+        lines = [self.message]
+        for hint in self.hints:
+            if isinstance(hint, str):
+                lines.append(hint)
+            elif text := word(hint):
+                lines.append(f"{hint.purpose}:".ljust(width) + text)
+        return "\n  ".join(lines)
+
     def __str__(self) -> str:
-        return "\n  ".join(self.args)
+        return self.worded(Way.as_call)
 
 
 class NotFound(AgentmemError, LookupError):

@@ -11,7 +11,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from agentmem.layers.excerpt import digest
+from agentmem.errors.excerpt import digest
 
 
 def report_grouping(path: Path) -> None:

@@ -23,9 +23,9 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 
 from agentmem import Memory
-from agentmem.recall.labels import new_row
+from agentmem.recall.checks import new_row
+from agentmem.recall.embedder import Model
 from agentmem.recall.memories import Memories
-from agentmem.recall.model import Model
 from agentmem.recall.model_files import DEFAULT, model_files
 from agentmem.recall.rows import Rows, pages
 from agentmem.store import Folder, open_store

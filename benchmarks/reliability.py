@@ -117,7 +117,7 @@ class Kills:
         ended, _ = self.kill(*words)
         self.saved("s", name, None, ended)
         with opened(self.folder, "s") as memory:
-            on_record = any(step["name"] == name for step in memory.steps())
+            on_record = any(step["name"] == name for step in memory.tree())
         assert on_record or name not in self.effects.read_text().split()
         again = start(self.folder, *words)
         stdout, stderr = again.communicate()
@@ -177,7 +177,7 @@ class Kills:
         return bool(archives)
 
     def archives(self, memory: Memory) -> list[str]:
-        return list(memory._store.archive.sizes())
+        return list(memory._project.store.archive.sizes())
 
     def import_(self, name: str) -> bool:
         count = 200

@@ -11,6 +11,7 @@ from rich.terminal_theme import TerminalTheme
 
 from agentmem import Memory
 from agentmem.cli.tree import paint
+from agentmem.tree.outline import outline
 
 RELEASE = """
 export AGENTMEM_SESSION=release AGENTMEM_DIR=.agentmem
@@ -48,6 +49,6 @@ with tempfile.TemporaryDirectory() as folder:
     subprocess.run(["sh", "-c", RELEASE], cwd=folder, capture_output=True)
     console = Console(file=io.StringIO(), record=True, width=88)
     with Memory(f"{folder}/.agentmem", "release") as memory:
-        paint(memory.outline(), console)
+        paint(outline(memory._project), console)
 picture = console.export_svg(title="agentmem tree", theme=THEME, code_format=TEMPLATE)
 print(re.sub(r' clip-path="[^"]*"', "", picture))

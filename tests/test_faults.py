@@ -12,7 +12,7 @@ import pytest
 
 from agentmem import Memory
 from agentmem.exceptions import StoreError
-from agentmem.store import sqlite_mounts
+from agentmem.store.sqlite import mounts as sqlite_mounts
 
 pytestmark = pytest.mark.sqlite_only
 WRITES = ("checkpoint b", "set k 2", "log-error boom", "run b -- touch ran")

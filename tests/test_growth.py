@@ -12,7 +12,7 @@ growth = run_path(str(ROOT / "benchmarks/growth.py"))
 
 
 def payloads(memory):
-    return memory._store.all("SELECT size, base FROM payloads")
+    return memory._project.store.all("SELECT size, base FROM payloads")
 
 
 @pytest.mark.sqlite_only

@@ -8,7 +8,8 @@ import sys
 from agentmem.cli.binder import bind, command_first
 from agentmem.cli.commands import COMMANDS, invoke
 from agentmem.exceptions import AgentmemError
-from agentmem.memory import to_stderr
+from agentmem.project import to_stderr
+from agentmem.ways import Way
 
 
 def main() -> None:
@@ -30,7 +31,7 @@ def exit_status(words: list[str]) -> int:
         sys.stdout.flush()
         return status
     except AgentmemError as error:
-        to_stderr(str(error))
+        to_stderr(error.worded(Way.as_command))
         return error.exit_code
     except BrokenPipeError:
         if not sys.stderr.isatty():  # at a terminal, this is just `| head`

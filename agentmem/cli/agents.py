@@ -8,8 +8,9 @@ import sys
 
 from agentmem.cli import output
 from agentmem.exceptions import AgentmemError, BadInput
-from agentmem.memory import to_stderr
-from agentmem.values import one_line, parse_json
+from agentmem.project import to_stderr
+from agentmem.values.json import parse_json
+from agentmem.values.text import one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def setup(
     import shlex
     import shutil
 
-    from agentmem.integrations.setup import AGENTS, plan, project_root
+    from agentmem.integrations.agents.setup import AGENTS, plan, project_root
 
     if agent not in AGENTS:
         raise BadInput(f"the agent is {' or '.join(AGENTS)}, not {agent!r}")
@@ -69,7 +70,7 @@ def hook(call: Call) -> None:
     Example:
       echo '{"hook_event_name": "SessionStart"}' | agentmem hook
     """
-    from agentmem.integrations import hooks
+    from agentmem.integrations.agents import hooks
 
     os.environ["AGENTMEM_BUSY_TIMEOUT"] = str(_HOOK_BUSY_TIMEOUT)
     signal.signal(signal.SIGALRM, _give_up)
@@ -110,7 +111,7 @@ def mcp(call: Call) -> None:
         raise BadInput(
             "this needs the MCP SDK 2.4 or later: run pip install '.[mcp]' in a clone of agentmem"
         ) from None
-    from agentmem.integrations.mcp import serve
+    from agentmem.integrations.agents.mcp import serve
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # the SDK would first wait for a line of input
     serve(call.dir, call.session)

@@ -8,7 +8,7 @@ from agentmem.batch import refusal
 from agentmem.cli import output
 from agentmem.cli.reading import arriving_lines
 from agentmem.exceptions import AgentmemError, BadInput
-from agentmem.values import parse_json
+from agentmem.values.json import parse_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

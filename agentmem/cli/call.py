@@ -6,8 +6,9 @@ import sys
 
 from agentmem.cli import output
 from agentmem.exceptions import NotFound
-from agentmem.memory import Memory, to_stderr
-from agentmem.values import printable
+from agentmem.memory import Memory, memory_of
+from agentmem.project import Project, to_stderr
+from agentmem.values.text import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,17 +32,21 @@ class Call:
     ) -> None:
         self.json, self.field, self.default = json, field, default
         self.session, self.dir = session, dir
-        self._memory: Memory | None = None
+        self._project: Project | None = None
+
+    @property
+    def project(self) -> Project:
+        if not self._project:
+            self._project = Project(self.dir, self.session)
+        return self._project
 
     @property
     def memory(self) -> Memory:
-        if not self._memory:
-            self._memory = Memory(self.dir, self.session)
-        return self._memory
+        return memory_of(self.project)
 
     def close(self) -> None:
-        if self._memory:
-            self._memory.close()
+        if self._project:
+            self._project.close()
 
     def answer(self, result: Json, for_people: Callable[[], str | None]) -> None:
         """Print `result` in the form asked for. `for_people` returns text, or prints by itself."""

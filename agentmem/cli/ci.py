@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from agentmem.cli import output
 from agentmem.exceptions import BadInput
-from agentmem.integrations.ci import job_variables, summary
+from agentmem.integrations.ci.job import job_variables, summary
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def ci(
       agentmem ci env --matrix '{"os": "linux"}' >> "$GITHUB_ENV"
     """
     if what == "summary":
-        text = summary(call.memory, diagram=diagram)
+        text = summary(call.project, diagram=diagram)
         call.answer({"text": text}, lambda: text)
     elif what == "env":
         variables = job_variables(call.memory, matrix, label, cache=cache)

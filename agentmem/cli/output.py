@@ -6,7 +6,7 @@ import json
 import sys
 from itertools import islice
 
-from agentmem.values import encode, inert, one_line
+from agentmem.values.text import encode, inert, one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

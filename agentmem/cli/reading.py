@@ -7,7 +7,10 @@ import os
 import sys
 
 from agentmem.exceptions import BadInput
-from agentmem.values import ABSENT, MAX_BYTES, check_size, decode, encoding_of, parse_json
+from agentmem.values import ABSENT
+from agentmem.values.checks import MAX_BYTES, check_size
+from agentmem.values.json import parse_json
+from agentmem.values.text import decode, encoding_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from agentmem.cli import output
 from agentmem.cli.reading import text_or_stdin
-from agentmem.memory import CONTEXT_BUDGET, to_stderr
-from agentmem.values import counted, one_line
+from agentmem.memory.recall import CONTEXT_BUDGET
+from agentmem.project import to_stderr
+from agentmem.values.text import counted, one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

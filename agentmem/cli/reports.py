@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from agentmem.cli import output
-from agentmem.values import counted, one_line
+from agentmem.values.text import counted, one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

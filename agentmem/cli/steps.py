@@ -6,7 +6,7 @@ import sys
 
 from agentmem.cli import output
 from agentmem.cli.reading import arriving_lines, json_option
-from agentmem.values import counted
+from agentmem.values.text import counted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,8 +7,10 @@ from itertools import islice
 
 from agentmem.cli import output
 from agentmem.exceptions import BadInput
-from agentmem.integrations import drawing
-from agentmem.integrations.mermaid import mermaid_lines
+from agentmem.steps.queries import all_steps
+from agentmem.tree import drawing
+from agentmem.tree.mermaid import mermaid_lines
+from agentmem.tree.outline import outline as outline_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from agentmem.cli.call import Call
-    from agentmem.steps.outline import Outline
+    from agentmem.tree.outline import Outline
 
 _STYLES = {
     "done": "green",
@@ -51,9 +53,9 @@ def tree(
     if format not in ("text", "mermaid"):
         raise BadInput(f"--format is text or mermaid, not {format!r}")
     if call.json:
-        output.write_json_list(call.memory.steps())
+        output.write_json_list(all_steps(call.project.ledger))
         return
-    outline = call.memory.outline(all=all)
+    outline = outline_of(call.project, all=all)
     if format == "mermaid":
         outline.mask()
     elif sys.stdout.isatty():

@@ -6,8 +6,8 @@ import sys
 
 from agentmem.cli import output
 from agentmem.exceptions import BadInput, StoreError
-from agentmem.memory import to_stderr
-from agentmem.values import counted, printable
+from agentmem.project import to_stderr
+from agentmem.values.text import counted, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -129,10 +129,13 @@ def sql(
       agentmem sql "SELECT * FROM errors WHERE fix IS NULL" --csv
     """
     from agentmem.cli.reading import text_or_stdin
+    from agentmem.upkeep.query import query_rows
 
     if csv and call.json:
         raise BadInput("give either --csv or --json")
-    columns, rows = call.memory.sql_rows(text_or_stdin(query, "the query"))
+    columns, rows = query_rows(
+        call.project.store, call.project.files, text_or_stdin(query, "the query")
+    )
     if csv:
         _write_csv(columns, rows)
     elif call.json:

@@ -7,7 +7,8 @@ markup, and git's union merge, which shares equal lines between two sides, canno
 from __future__ import annotations
 
 from agentmem.layers.layer import by_place, short_hash, stamp_line
-from agentmem.values import code_span, timestamp
+from agentmem.values.text import code_span
+from agentmem.values.times import timestamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from datetime import datetime
 from agentmem.layers.error_file import GUIDE, TITLE, Shown, fix_id
 from agentmem.layers.layer import Document, paragraphs, stamp_in, tidy
 from agentmem.redaction import redact
-from agentmem.values import prose
+from agentmem.values.text import prose
 
 _FINGERPRINT = r"((?=[a-z]*\d)[0-9a-z]{10,20})"
 _HEADING = re.compile(rf"## {_FINGERPRINT} (.+?)(?: \((\d{{4}}-[\d-]+T[\d:]+Z)\))?")
@@ -63,7 +63,7 @@ def parse(text: str) -> Document:
 
 
 def _add_own_error(heading: str, document: Document) -> str:
-    from agentmem.layers.excerpt import digest
+    from agentmem.errors.excerpt import digest
 
     error = digest(_unwrapped(heading[3:].strip()))
     document.entries.append((error.fingerprint, Shown(error.title, error.excerpt, None)))

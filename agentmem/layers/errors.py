@@ -8,14 +8,16 @@ from agentmem.exceptions import BadInput, NotFound
 from agentmem.layers import error_file
 from agentmem.layers.layer import Layer, revision, tidy
 from agentmem.layers.progress import KNOWN_FIX
-from agentmem.values import check_name, check_size, decode, printable, prose, row_limit, timestamp
+from agentmem.values.checks import check_name, check_size, row_limit
+from agentmem.values.text import decode, printable, prose
+from agentmem.values.times import timestamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
     from typing import TypeAlias
 
-    from agentmem.layers.excerpt import Digest
+    from agentmem.errors.excerpt import Digest
     from agentmem.layers.layer import Document, Entry
     from agentmem.store.base import Store
     from agentmem.values import Notify, Record
@@ -28,7 +30,7 @@ _SELECT = f"""SELECT fingerprint, title, count, {KNOWN_FIX}, first_seen, last_se
 
 
 def digest_of(message: Message) -> Digest:
-    from agentmem.layers.excerpt import digest
+    from agentmem.errors.excerpt import digest
 
     if isinstance(message, BaseException):
         from traceback import format_exception

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from agentmem.exceptions import BadInput
-from agentmem.values import printable
+from agentmem.values.text import printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -18,7 +18,9 @@ from agentmem.layers.layer import (
     tidy,
 )
 from agentmem.redaction import redact
-from agentmem.values import check_name, one_line, prose, timestamp
+from agentmem.values.checks import check_name
+from agentmem.values.text import one_line, prose
+from agentmem.values.times import timestamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

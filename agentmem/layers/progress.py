@@ -7,7 +7,8 @@ from agentmem.redaction import redact
 from agentmem.steps.ledger import Ledger, select_sessions, select_steps
 from agentmem.steps.model import DONE, RUNNING
 from agentmem.steps.queries import last_done
-from agentmem.values import code_span, counted, one_line, timestamp
+from agentmem.values.text import code_span, counted, one_line
+from agentmem.values.times import timestamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -10,7 +10,9 @@ from agentmem.layers import state_file
 from agentmem.layers.layer import Layer, size
 from agentmem.layers.progress import progress_lines
 from agentmem.redaction import MASK, is_secret_name, redact
-from agentmem.values import ABSENT, check_name, dump_json, mask_json, row_limit
+from agentmem.values import ABSENT
+from agentmem.values.checks import check_name, row_limit
+from agentmem.values.json import dump_json, mask_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ from frontmatter.default_handlers import YAMLHandler
 from agentmem.exceptions import BadInput
 from agentmem.layers.layer import STAMP, Document, Unreadable, paragraphs, stamp_in
 from agentmem.layers.state_file import ABOVE, BEGIN, BELOW, BESIDE, END, MORE, OVER
-from agentmem.values import check_name, dump_json
+from agentmem.values.checks import check_name
+from agentmem.values.json import dump_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

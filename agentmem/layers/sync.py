@@ -14,7 +14,8 @@ import time
 
 from agentmem.exceptions import BadInput
 from agentmem.layers.layer import Unreadable, revision, short_hash, stamp_in
-from agentmem.values import check_size, decode
+from agentmem.values.checks import check_size
+from agentmem.values.text import decode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from agentmem.redaction import redact
-from agentmem.values import inert
+from agentmem.values.text import inert
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

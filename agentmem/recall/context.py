@@ -6,7 +6,7 @@ import json
 
 from agentmem.exceptions import BadInput
 from agentmem.recall.budget import Section, fit
-from agentmem.values import counted, one_line
+from agentmem.values.text import counted, one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import time
 from datetime import UTC, date, datetime, timedelta
 
 from agentmem.exceptions import BadInput
-from agentmem.values import parse_duration
+from agentmem.values.times import parse_duration
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import textwrap
 
 from agentmem.exceptions import BadInput
 from agentmem.recall.rows import digest
-from agentmem.values import decode, one_line, prose
+from agentmem.values.text import decode, one_line, prose
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

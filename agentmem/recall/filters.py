@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from agentmem.exceptions import BadInput
+from agentmem.recall.checks import given_labels
 from agentmem.recall.dates import period
-from agentmem.recall.labels import given_labels
 from agentmem.recall.rows import pack_tags
 
 TYPE_CHECKING = False

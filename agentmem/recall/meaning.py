@@ -9,7 +9,7 @@ from agentmem.recall.rows import CURRENT, PAGE, SCOPE, Rows
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentmem.recall.model import Model
+    from agentmem.recall.embedder import Model
     from agentmem.store.base import Store
     from agentmem.values import Progress
 
@@ -40,7 +40,7 @@ def vectors_are_from(store: Store, model: Model) -> bool:
 
 @lru_cache(1)
 def _load(tokenizer: str, weights: str) -> Model:
-    from agentmem.recall.model import Model
+    from agentmem.recall.embedder import Model
 
     return Model(tokenizer, weights)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from agentmem.exceptions import BadInput
-from agentmem.recall.labels import check_text, given_labels, label, new_row
+from agentmem.recall.checks import check_text, given_labels, label, new_row
 from agentmem.recall.note_copies import copy_notes
 from agentmem.recall.rows import ANY, CURRENT, SCOPE, Rows, digest, pages, shown
 from agentmem.recall.terms import telling_terms

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from agentmem.recall.labels import new_row
+from agentmem.recall.checks import new_row
 from agentmem.recall.rows import SCOPE, Rows
 
 TYPE_CHECKING = False

@@ -15,7 +15,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TypeAlias
 
-    from agentmem.recall.model import Model
+    from agentmem.recall.embedder import Model
     from agentmem.store.base import Store
     from agentmem.store.search import Where
     from agentmem.values import Progress, Record

@@ -9,7 +9,7 @@ from xxhash import xxh3_64_hexdigest
 from agentmem.recall.dates import date_terms
 from agentmem.recall.terms import terms
 from agentmem.store.base import placeholders
-from agentmem.values import timestamp
+from agentmem.values.times import timestamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import groupby
 
 from agentmem.recall.english import STOP_WORDS, stem
-from agentmem.values import without_colours
+from agentmem.values.text import without_colours
 
 MAX_TERM = 64
 # Scripts that put no spaces between words, or (Korean) glue particles to them.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from agentmem.exceptions import BadInput
 from agentmem.recall.dates import period
 from agentmem.recall.rows import CURRENT, FIELDS, Rows
-from agentmem.values import one_line
+from agentmem.values.text import one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ from agentmem.exceptions import BadInput, NeedsDecision, NotFound
 from agentmem.steps.inputs import hash_files
 from agentmem.steps.model import ABANDONED, DONE, FAILED, RUNNING, STARTED, UNKNOWN
 from agentmem.steps.refusals import settle_first, still_running
-from agentmem.values import check_size, encode
+from agentmem.values.checks import check_size
+from agentmem.values.text import encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,15 +7,17 @@ import os
 import signal
 
 from agentmem.exceptions import BadInput, NeedsDecision, StoreError
+from agentmem.process.child import Child
+from agentmem.process.streams import Recording, write_all
 from agentmem.redaction import redact_command
 from agentmem.steps import scope
-from agentmem.steps.child import Child
 from agentmem.steps.job_files import JobFiles, deliver
 from agentmem.steps.model import DONE, FAILED, INTERRUPTED
 from agentmem.steps.once import Outcome, Work
 from agentmem.steps.refusals import not_kept
-from agentmem.steps.streams import Recording, write_all
-from agentmem.values import dump_json, one_line, parse_duration
+from agentmem.values.json import dump_json
+from agentmem.values.text import one_line
+from agentmem.values.times import parse_duration
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ from agentmem.steps.model import DONE, FAILED, INTERRUPTED
 from agentmem.steps.once import Outcome, Work
 from agentmem.steps.refusals import not_kept
 from agentmem.steps.scope import inside
-from agentmem.values import dump_json, mask_json, one_line
+from agentmem.values.json import dump_json, mask_json
+from agentmem.values.text import one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -6,7 +6,9 @@ import json
 import os
 
 from agentmem.exceptions import BadInput
-from agentmem.values import ABSENT, dump_json, mask_json, must_mask_now, prose
+from agentmem.values import ABSENT
+from agentmem.values.json import dump_json, mask_json, must_mask_now
+from agentmem.values.text import prose
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -26,7 +26,7 @@ from agentmem.steps.model import (
 from agentmem.steps.payloads import Payloads
 from agentmem.steps.scope import Scope, legs_would_share, session_name
 from agentmem.store.leases import ALIVE
-from agentmem.values import mask_json
+from agentmem.values.json import mask_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

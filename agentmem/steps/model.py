@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from types import SimpleNamespace
 
-from agentmem.values import timestamp
+from agentmem.values.times import timestamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

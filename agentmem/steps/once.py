@@ -19,7 +19,8 @@ from agentmem.steps.inputs import (
 from agentmem.steps.ledger import select_steps
 from agentmem.steps.model import DONE, FAILED, INTERRUPTED, RUNNING, UNKNOWN
 from agentmem.store.leases import ALIVE, DEAD
-from agentmem.values import mask_json, one_line
+from agentmem.values.json import mask_json
+from agentmem.values.text import one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 
 from agentmem.exceptions import NeedsDecision
-from agentmem.values import timestamp
+from agentmem.values.times import timestamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import os
 from contextvars import ContextVar
 from os.path import realpath
 
-from agentmem.values import check_name
+from agentmem.values.checks import check_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

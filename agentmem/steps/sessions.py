@@ -7,7 +7,8 @@ import time
 from agentmem.steps.ledger import select_sessions
 from agentmem.steps.model import DEFAULT_SESSION, RUNNING, UNKNOWN
 from agentmem.steps.refusals import settle_first, still_running
-from agentmem.values import prose, row_limit
+from agentmem.values.checks import row_limit
+from agentmem.values.text import prose
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from agentmem.store.folder import Folder
 def open_store(folder: Folder) -> Store:
     """The store that the environment names. It connects, and is created, on first use."""
     if url := os.environ.get("AGENTMEM_URL"):
-        from agentmem.store.postgres import PostgresStore
+        from agentmem.store.postgres.store import PostgresStore
 
         return PostgresStore(folder, url)
-    from agentmem.store.sqlite import SqliteStore
+    from agentmem.store.sqlite.store import SqliteStore
 
     return SqliteStore(folder)

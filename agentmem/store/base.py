@@ -6,8 +6,8 @@ Features write SQL that both databases accept, with `?` for each value.
 from __future__ import annotations
 
 import os
-from _weakrefset import WeakSet
 from functools import cached_property, lru_cache
+from weakref import WeakSet
 
 from agentmem.exceptions import StoreError
 from agentmem.store.leases import Leases
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     Row: TypeAlias = tuple[Any, ...]
 
-FORMAT = 1
+FORMAT = 2
 EVERYTHING = "*"  # the scope that shuts out every other writer
 
 
@@ -91,9 +91,12 @@ class Store:
 
     # What is built on that.
 
-    def write(self, scope: str, *, refuses_first: bool = False) -> Transaction:
+    def write(
+        self, scope: str, *, part: str | None = None, refuses_first: bool = False
+    ) -> Transaction:
         """A transaction that has `scope` to itself and is durable once the outermost one ends.
 
+        With `part`, it may share the scope with writers of other parts.
         A nested one is undone alone if it fails, unless it `refuses_first`, before any change.
         """
         return Transaction(self, scope, savepoint=not refuses_first)
@@ -105,6 +108,14 @@ class Store:
     def after_commit(self, action: Callable[[], None]) -> None:
         """Put off what a rollback could not undo, such as removing a file."""
         self.on_commit.append(action)
+
+    def later(self, sql: str, values: Sequence[object] = ()) -> Callable[[], list[Row]]:
+        """Run a statement whose rows are not needed yet, so that it can travel with others.
+
+        Call the result for the rows, inside the transaction or after its commit.
+        """
+        rows = self.all(sql, values)
+        return lambda: rows
 
     def execute(self, sql: str, values: Sequence[object] = ()) -> None:
         self.all(sql, values)
@@ -148,7 +159,7 @@ class Transaction:
         store.depth += 1
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        from_store = failure is not None and getattr(failure, "exit_code", 0) == 74
+        from_store = failure is not None and issubclass(failure, StoreError)
         store = self._store
         try:
             if store.depth == 1:

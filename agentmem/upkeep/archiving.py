@@ -19,17 +19,18 @@ from agentmem.steps.queries import last_done
 from agentmem.store.base import placeholders
 from agentmem.store.leases import DEAD
 from agentmem.store.maintenance import let_others_write
+from agentmem.store.walk import walk
+from agentmem.upkeep.census import step_count
 from agentmem.upkeep.exporting import SessionWriter
 from agentmem.upkeep.lines import write_archive
-from agentmem.upkeep.tables import step_count, walk
-from agentmem.values import counted, one_line
+from agentmem.values.text import counted, one_line
 
 if TYPE_CHECKING:
     from collections.abc import Generator, Iterator
 
     from agentmem.steps.model import Session
     from agentmem.store.base import Store
-    from agentmem.upkeep.tables import Meter
+    from agentmem.upkeep.meter import Meter
     from agentmem.values import Record
 
 SUMMARY_WIDTH = 500

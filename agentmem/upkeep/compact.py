@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-import os
 import time
 from itertools import islice
 from typing import TYPE_CHECKING
 
 from agentmem.exceptions import BadInput
 from agentmem.recall.memories import Memories
-from agentmem.recall.rows import SCOPE, pages
+from agentmem.recall.rows import SCOPE
 from agentmem.steps.model import SESSION_COLUMNS, Session
 from agentmem.store.maintenance import let_others_write
+from agentmem.store.walk import walk
 from agentmem.upkeep.archiving import SessionCompaction
+from agentmem.upkeep.census import census, step_count
+from agentmem.upkeep.compact_errors import compact_errors
 from agentmem.upkeep.exporting import memory_record
 from agentmem.upkeep.lines import write_archive
-from agentmem.upkeep.records import ERROR, PLACE
+from agentmem.upkeep.meter import Meter
 from agentmem.upkeep.sweeping import sweep_leases, sweep_payloads
-from agentmem.upkeep.tables import Meter, census, step_count, walk
-from agentmem.values import parse_duration
+from agentmem.values.times import parse_duration
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Iterable
 
     from agentmem.layers.files import Files
     from agentmem.store.base import Store
@@ -29,10 +30,6 @@ if TYPE_CHECKING:
 
 MEMORIES = "memories"  # how the names of their archives begin
 _MEMORIES_A_FILE = 2000
-# Old, with no fix, nothing that a person wrote under it, and no step still stuck on it.
-_STALE = """last_seen <= ?
-    AND NOT EXISTS (SELECT 1 FROM fixes WHERE fixes.fingerprint = errors.fingerprint)
-    AND fingerprint NOT IN (SELECT place FROM remarks WHERE layer = 'errors')"""
 _STUCK_ON = """SELECT DISTINCT fingerprint, session FROM steps
     WHERE status <> 'done' AND standing = 'current' AND fingerprint IS NOT NULL"""
 
@@ -126,37 +123,9 @@ class _Compaction:
             let_others_write()
 
     def errors(self) -> None:
-        store, log = self._store, self._files.synced["errors"]
-        if problem := log.problem():  # it may hold fixes that are not taken in
-            store.folder.notify(f"ERROR_LOG.md and its errors are left as they are: {problem}")
-            return
-        stuck = {error for error, session in store.all(_STUCK_ON) if session not in self._put_away}
-        old = walk(store, "errors", ERROR.order, where=_STALE, values=(self._cutoff,))
-        stale = [row["fingerprint"] for row in old if row["fingerprint"] not in stuck]
-        if self._dry_run:
-            self.removed["errors"] = len(stale)
-            return
-        if stale:
-            self._save("errors", self._error_records(stale))
-            self._files.write(lambda: self._delete_errors(stale), "errors")
-        if os.path.exists(store.folder / "ERROR_LOG.md"):
-            log.rewrite()
-
-    def _error_records(self, fingerprints: list[str]) -> Iterator[Record]:
-        for fingerprint in fingerprints:
-            for kind in (ERROR, PLACE):
-                where, values = "fingerprint = ?", (fingerprint,)
-                rows = walk(self._store, kind.table, kind.order, kind.columns, where, values)
-                yield from map(kind.record, rows)
-
-    def _delete_errors(self, fingerprints: list[str]) -> None:
-        still_stale = f"SELECT 1 FROM errors WHERE fingerprint = ? AND {_STALE}"
-        for page in pages(fingerprints):
-            with self._files.errors.write():
-                for fingerprint in page:
-                    if self._store.one(still_stale, (fingerprint, self._cutoff)):
-                        self._files.errors.delete(fingerprint)
-                        self.removed["errors"] += 1
+        stuck = {e for e, session in self._store.all(_STUCK_ON) if session not in self._put_away}
+        save = None if self._dry_run else self._save
+        self.removed["errors"] = compact_errors(self._store, self._files, self._cutoff, stuck, save)
 
     def _save(self, stem: str, records: Iterable[Record]) -> None:
         if not self._purge:

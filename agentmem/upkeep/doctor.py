@@ -10,11 +10,11 @@ from agentmem.layers.layer import size
 from agentmem.layers.notes import BUDGET
 from agentmem.layers.state import SHOWN_KEYS
 from agentmem.store.base import EVERYTHING, Damaged
+from agentmem.upkeep.census import LOST, census
 from agentmem.upkeep.lines import Reader
 from agentmem.upkeep.mending import mend
 from agentmem.upkeep.soundness import faults
-from agentmem.upkeep.tables import LOST, census
-from agentmem.values import counted
+from agentmem.values.text import counted
 
 if TYPE_CHECKING:
     from agentmem.layers.files import Files

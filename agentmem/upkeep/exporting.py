@@ -12,9 +12,13 @@ from agentmem.recall.memories import Memories
 from agentmem.steps.model import PACKED
 from agentmem.steps.payloads import Payloads, hashes_in
 from agentmem.store.archive import private_file
+from agentmem.store.walk import walk
 from agentmem.upkeep import lines
-from agentmem.upkeep.records import LAYER_KINDS, SESSION, STEP, step_record, to_base64
-from agentmem.upkeep.tables import LOST, Meter, census, walk
+from agentmem.upkeep.census import LOST, census
+from agentmem.upkeep.merge_errors import ERROR_KINDS
+from agentmem.upkeep.merge_layers import LAYER_KINDS
+from agentmem.upkeep.meter import Meter
+from agentmem.upkeep.records import SESSION, STEP, step_record, to_base64
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
@@ -109,7 +113,7 @@ def _everything(store: Store, archives: list[str], meter: Meter) -> Iterator[Rec
         yield from writer.whole(session)
     if size(store, LOST):
         yield {"type": "loss"}
-    for kind in LAYER_KINDS:
+    for kind in (*LAYER_KINDS.values(), *ERROR_KINDS.values()):
         for row in walk(store, kind.table, kind.order, kind.columns):
             yield kind.record(row)
             meter.advance()

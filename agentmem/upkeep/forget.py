@@ -6,13 +6,13 @@ from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 from agentmem.exceptions import BadInput, StoreError
-from agentmem.recall.labels import label
+from agentmem.recall.checks import label
 from agentmem.recall.rows import SCOPE, shown
 from agentmem.steps.ledger import session_scope
 from agentmem.upkeep import lines
 from agentmem.upkeep.archiving import SUMMARY_WIDTH, archives_of
 from agentmem.upkeep.compact import MEMORIES
-from agentmem.values import one_line
+from agentmem.values.text import one_line
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator

@@ -17,12 +17,13 @@ from agentmem.recall.memories import Memories
 from agentmem.store.archive import SUFFIX
 from agentmem.store.base import EVERYTHING
 from agentmem.upkeep.archiving import archives_of
+from agentmem.upkeep.census import mark_sessions_lost
 from agentmem.upkeep.lines import Reader
+from agentmem.upkeep.merge_errors import ERROR_KINDS, ErrorMerge
 from agentmem.upkeep.merge_layers import LayerMerge
 from agentmem.upkeep.merge_steps import SessionMerge, add_payload
 from agentmem.upkeep.records import from_base64
-from agentmem.upkeep.tables import mark_sessions_lost
-from agentmem.values import printable
+from agentmem.values.text import printable
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
@@ -51,6 +52,7 @@ class _Import:
     def __init__(self, store: Store, files: Files, progress: Progress | None) -> None:
         self.added: Counter[str] = Counter()
         self.layers = LayerMerge(store, files, self.added)
+        self._errors = ErrorMerge(store, files, self.added)
         self._store, self._progress = store, progress
         self._session: SessionMerge | None = None
         self._new_archives: list[str] = []
@@ -68,6 +70,7 @@ class _Import:
                     for kind, records in groupby(self._metered(reader), itemgetter("type")):
                         self._take(kind, records)
                     self._end_session()
+                    self._errors.finish()
                     self.layers.finish()
                 except BadInput as fault:
                     for name in self._new_archives:  # in a folder, no rollback reaches them
@@ -94,6 +97,8 @@ class _Import:
             self._add_archives(records)
         elif kind == "loss":
             mark_sessions_lost(store)
+        elif kind in ERROR_KINDS:
+            self._errors.take(kind, records)
         else:
             self.layers.take(kind, records)
 

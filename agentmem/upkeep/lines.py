@@ -15,7 +15,7 @@ from xxhash import xxh3_64
 
 from agentmem.exceptions import BadInput, StoreError
 from agentmem.store.archive import SUFFIX
-from agentmem.values import encoding_of
+from agentmem.values.text import encoding_of
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator

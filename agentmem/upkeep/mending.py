@@ -10,9 +10,10 @@ from agentmem.recall.memories import Memories
 from agentmem.steps.model import PACKED, SESSION_COLUMNS, Step
 from agentmem.steps.payloads import Payloads, hashes_in
 from agentmem.store.base import EVERYTHING
+from agentmem.store.walk import walk
+from agentmem.upkeep.census import mark_sessions_lost
 from agentmem.upkeep.merge_layers import recount_notes
 from agentmem.upkeep.soundness import faults
-from agentmem.upkeep.tables import mark_sessions_lost, walk
 
 if TYPE_CHECKING:
     from agentmem.layers.files import Files

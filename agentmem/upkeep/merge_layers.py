@@ -1,4 +1,4 @@
-"""Takes imported state, notes and errors into the store. It never replaces what the store says."""
+"""Takes imported state and notes into the store. It never replaces what the store says."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from agentmem.exceptions import BadInput
 from agentmem.layers.layer import size
 from agentmem.layers.notes import BUDGET
-from agentmem.upkeep.records import LAYER_KINDS
+from agentmem.upkeep.records import Kind
 
 if TYPE_CHECKING:
     from collections import Counter
@@ -18,7 +18,11 @@ if TYPE_CHECKING:
     from agentmem.store.base import Store
     from agentmem.values import Record
 
-_KINDS = {kind.name: kind for kind in LAYER_KINDS}
+KEY = Kind("key", "state", "position key", "key:text updated:time value:json masked:json")
+NOTE = Kind("note", "notes", "position id", "id:text created:time key:text? pinned:count text:text")
+REMARK = Kind("remark", "remarks", "layer position", "layer:text place:text text:text")
+REMOVED = Kind("removed", "removed", "id", "id:text")
+LAYER_KINDS = {kind.name: kind for kind in (KEY, NOTE, REMARK, REMOVED)}
 _NAMED = 10
 
 
@@ -36,15 +40,14 @@ class LayerMerge:
         self._store, self._files, self._added = store, files, added
         self._changed: set[str] = set()
         self._kept: list[str] = []  # where the store has a newer value than the file
-        self._newest_fix: dict[str, float] = {}  # of each error, before the import
-        self._remarks: dict[str, set[str]] = {}  # of each layer, likewise
+        self._remarks: dict[str, set[str]] = {}  # of each layer, before the import
 
     def take(self, name: str, records: Iterable[Record]) -> None:
-        if name not in _KINDS:
+        if name not in LAYER_KINDS:
             raise BadInput(f"there is no type of record called {name!r}")
         add = getattr(self, f"_add_{name}")
         for record in records:
-            add(_KINDS[name].row(record))
+            add(LAYER_KINDS[name].row(record))
 
     def finish(self) -> None:
         if "notes" in self._changed:
@@ -78,37 +81,6 @@ class LayerMerge:
             self._changed.add("notes")
         elif held[0] != row["text"]:
             self._differs(f"note {row['key']!r}", "forget", older=row["created"] < held[1])
-
-    def _add_error(self, row: Record) -> None:
-        sql = "SELECT count, first_seen, last_seen FROM errors WHERE fingerprint = ?"
-        if held := self._store.one(sql, (row["fingerprint"],)):
-            # The two may have counted the same failures, so the counts cannot be added.
-            merged = {
-                "count": max(held[0], row["count"]),
-                "first_seen": min(held[1], row["first_seen"]),
-                "last_seen": max(held[2], row["last_seen"]),
-            }
-            self._store.update("errors", merged, fingerprint=row["fingerprint"])
-        else:
-            self._store.insert("errors", row)
-            self._added["errors"] += 1
-            self._changed.add("errors")
-
-    def _add_place(self, row: Record) -> None:
-        self._store.insert("error_places", row, "ON CONFLICT DO NOTHING")
-
-    def _add_fix(self, row: Record) -> None:
-        fingerprint = row["fingerprint"]
-        held = self._store.all(
-            "SELECT position, created, text FROM fixes WHERE fingerprint = ? ORDER BY position",
-            (fingerprint,),
-        )
-        newest = self._newest_fix.setdefault(fingerprint, held[-1][1] if held else 0)
-        if all(text != row["text"] for *_, text in held):
-            positions = [position for position, *_ in held] or [0]
-            position = positions[-1] + 1 if row["created"] >= newest else positions[0] - 1
-            self._store.insert("fixes", row | {"position": position})
-            self._changed.add("errors")
 
     def _add_remark(self, row: Record) -> None:
         name = row["layer"]

@@ -20,8 +20,9 @@ from agentmem.steps.model import (
 from agentmem.steps.payloads import BadPayload, Payloads, hashes_in
 from agentmem.store.base import placeholders
 from agentmem.upkeep.archiving import SessionCompaction
+from agentmem.upkeep.census import step_count
+from agentmem.upkeep.meter import Meter
 from agentmem.upkeep.records import PAYLOAD, SESSION, STEP, from_base64, from_hex, step_row
-from agentmem.upkeep.tables import Meter, step_count
 
 if TYPE_CHECKING:
     from collections import Counter

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from agentmem.exceptions import BadInput
 from agentmem.steps import model
 from agentmem.steps.payloads import hashes_in
-from agentmem.values import dump_json
+from agentmem.values.json import dump_json
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -87,20 +87,6 @@ STEP = Kind(
 PAYLOAD = Kind(
     "payload", "payloads", "", "hash:text base:text? generation:count size:count body:text"
 )
-KEY = Kind("key", "state", "position key", "key:text updated:time value:json masked:json")
-NOTE = Kind("note", "notes", "position id", "id:text created:time key:text? pinned:count text:text")
-ERROR = Kind(
-    "error", "errors", "fingerprint",
-    "fingerprint:text count:count first_seen:time last_seen:time title:text excerpt:text",
-)  # fmt: skip
-PLACE = Kind(
-    "place", "error_places", "fingerprint session step",
-    "fingerprint:text session:text step:text last_seen:time",
-)  # fmt: skip
-FIX = Kind("fix", "fixes", "fingerprint position", "fingerprint:text created:time text:text")
-REMARK = Kind("remark", "remarks", "layer position", "layer:text place:text text:text")
-REMOVED = Kind("removed", "removed", "id", "id:text")
-LAYER_KINDS = (KEY, NOTE, ERROR, PLACE, FIX, REMARK, REMOVED)
 
 
 def step_record(session: str, row: Record) -> Record:

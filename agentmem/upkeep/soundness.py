@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from agentmem.exceptions import BadInput
 from agentmem.steps.model import PACKED
 from agentmem.steps.payloads import BadPayload, Payloads, hashes_in
-from agentmem.upkeep.records import LAYER_KINDS, SESSION, STEP
-from agentmem.upkeep.tables import walk
+from agentmem.store.walk import walk
+from agentmem.upkeep.merge_errors import ERROR_KINDS
+from agentmem.upkeep.merge_layers import LAYER_KINDS
+from agentmem.upkeep.records import SESSION, STEP
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -44,7 +46,7 @@ def faults(store: Store) -> Iterator[Fault]:
                 sound = field == "output" or row["session"] in managed or _is_json(packed)
             if not sound:
                 yield Fault("steps", key, field)
-    for kind in (SESSION, *LAYER_KINDS):
+    for kind in (SESSION, *LAYER_KINDS.values(), *ERROR_KINDS.values()):
         for row in walk(store, kind.table, kind.order, kind.columns):
             if not _is_valid(kind, row):
                 yield Fault(kind.table, {column: row[column] for column in kind.order})

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from agentmem.store.base import EVERYTHING
 from agentmem.store.leases import ALIVE
 from agentmem.store.maintenance import let_others_write
-from agentmem.upkeep.tables import walk
+from agentmem.store.walk import walk
 
 if TYPE_CHECKING:
     from agentmem.store.base import Store

@@ -1,0 +1,1 @@
+"""Reading a log: its cause, title, excerpt and fingerprint."""

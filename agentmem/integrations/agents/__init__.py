@@ -1,0 +1,1 @@
+"""Coding agents: hooks, their setup, and the MCP server."""

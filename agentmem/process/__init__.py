@@ -1,0 +1,1 @@
+"""Children, streams, terminals, signals and locks: every call that only POSIX has."""

@@ -1,0 +1,134 @@
+"""Which server, project and folder. The password goes to the driver and nowhere else."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+
+from agentmem.exceptions import BadInput, Busy, StoreError
+from agentmem.store.folder import NAME, Folder, replace_file
+from agentmem.values.checks import check_name
+
+if TYPE_CHECKING:
+    from typing import Any
+
+# The URL may override these. Together they notice a vanished server in about ten seconds.
+DEFAULTS = {
+    "connect_timeout": 4,
+    "keepalives_idle": 4,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 10_000,
+    "fallback_application_name": "agentmem",
+}
+_OWNER = "local/project"
+_GUESTS = "other-projects"
+
+
+class Address:
+    def __init__(self, url: str, project: str | None, folder: str) -> None:
+        self.url = url
+        self.options: dict[str, Any] = DEFAULTS | _parse(url) | {"client_encoding": "UTF8"}
+        host = self.options.get("host") or os.environ.get("PGHOST", "localhost")
+        port = self.options.get("port") or os.environ.get("PGPORT", 5432)
+        self.server = f"{host}:{port}/{self.options.get('dbname', '')}".rstrip("/")
+        self.named = project
+        self._claimed = False
+        self._home = Path(folder)
+        if self._home.parent.name == _GUESTS:  # as a step's command is told it
+            self._home = self._home.parent.parent
+
+    def __str__(self) -> str:
+        return f"project {self.project!r} on PostgreSQL at {self.server}"
+
+    @cached_property
+    def project(self) -> str:
+        return check_name(self.named or _repository_name(self._home), "project name")
+
+    @cached_property
+    def schema(self) -> str:
+        """The project's name where that is a plain identifier, else a likeness with a hash."""
+        plain = re.sub("[^a-z0-9_]+", "_", self.project.lower())[-36:]
+        mark = "" if plain == self.project else f"_{xxh3_64_hexdigest(self.project.encode())}"
+        return f"agentmem_{plain}{mark}"
+
+    def own_folder(self, folder: Folder) -> Folder:
+        """Files are taken in by whichever project reads them, so no two may share a folder."""
+        if (owner := _owner(folder)) is None or owner == self.schema:
+            return folder
+        return Folder(self._home / _GUESTS / self.schema, folder.notify)
+
+    def claim(self, folder: Folder) -> None:
+        """Create the folder, as this project's."""
+        if self._claimed and os.path.exists(folder / _OWNER):
+            return
+        with folder.lock:
+            try:
+                if _owner(folder) is None:
+                    folder.create()
+                    replace_file(folder / _OWNER, self.schema.encode())
+            except OSError as error:
+                raise StoreError(f"cannot write to {folder.path}: {error.strerror}") from None
+        if _owner(folder) != self.schema:
+            raise Busy(f"another project has just begun to use {folder.path}; try again")
+        self._claimed = True
+
+    def lock_key(self, scope: str) -> int:
+        return xxh3_64_intdigest(f"{self.schema} {scope}".encode()) - 2**63
+
+    def without_password(self, text: str) -> str:
+        password = self.options.get("password")
+        return text.replace(password, "***") if password else text
+
+
+def _owner(folder: Folder) -> str | None:
+    try:
+        return Path(folder / _OWNER).read_text() or None
+    except OSError:
+        return None
+
+
+def _parse(url: str) -> dict[str, Any]:
+    """The driver's own complaints quote the URL, so none of them is passed on."""
+    # After a stray @ or /, the rest of a password would pass for a host or a database.
+    if re.fullmatch("postgres(ql)?://([^@/]*@)?[^@]*", url):
+        try:
+            options = conninfo_to_dict(url)
+            if re.fullmatch("[0-9,]*", str(options.get("port", ""))):
+                return options
+        except (psycopg.Error, UnicodeError):
+            pass
+    raise BadInput(
+        "AGENTMEM_URL is not of the form postgresql://user:password@host:5432/database",
+        "in a password, write @ as %40, / as %2F, % as %25 and a space as %20",
+    )
+
+
+def _repository_name(folder: Path) -> str:
+    """The same in every checkout of a repository, by SSH or HTTPS, and in no other."""
+    root = next((above for above in folder.parents if (above / ".git").exists()), None)
+    if not root or not (remote := _origin(root)):
+        raise BadInput(
+            "a shared store needs the project's name, and there is no git remote to take it from",
+            "set AGENTMEM_PROJECT to the same name on every machine that shares this memory",
+        )
+    name = re.sub(r"^(\w[\w+]*://)?(.*@)?", "", remote)  # credentials too
+    name = re.sub(r":(\d+/)?/*", "/", name, count=1).rstrip("/").removesuffix(".git").lower()
+    return name if folder == root / NAME else f"{name}/{folder.relative_to(root)}"
+
+
+def _origin(root: Path) -> str:
+    command = ["git", "-C", str(root), "config", "--local", "--get", "remote.origin.url"]
+    try:
+        remote = os.fsdecode(subprocess.run(command, capture_output=True).stdout).strip()
+    except OSError:
+        return ""
+    return os.path.normpath(root / remote) if remote.startswith(".") else remote

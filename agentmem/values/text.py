@@ -1,0 +1,79 @@
+"""Users' text: decoded on the way in, and made harmless on the way out."""
+
+import json
+import re
+
+from agentmem.redaction import redact
+
+
+def decode(raw: bytes, errors: str = "strict") -> str:
+    """Text saved as UTF-8, -16 or -32, with or without a BOM, and with any line ending."""
+    return raw.decode(encoding_of(raw), errors).replace("\r\n", "\n")
+
+
+def encoding_of(start: bytes) -> str:
+    return json.detect_encoding(start) if b"\0" in start else "utf-8-sig"
+
+
+def encode(text: str) -> bytes:
+    """UTF-8, in which bytes that came in as something else go out as they came."""
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:  # half a surrogate pair, from JSON
+        return text.encode(errors="backslashreplace")
+
+
+def prose(text: str) -> str:
+    """Free text as it is stored: without secrets, and without what a database would refuse."""
+    text = text.encode(errors="replace").decode().replace("\0", "").replace("\r\n", "\n")
+    return redact(without_colours(text)).strip()
+
+
+def without_colours(text: str) -> str:
+    """A colour code would stick to the next word, and hide it from search and from redaction."""
+    return re.sub(r"\x1b\[[\d;]*m", "", text) if "\x1b" in text else text
+
+
+def printable(text: str) -> str:
+    """`text` with what a terminal would obey spelt out. Newlines and tabs stay."""
+    if text.isprintable():
+        return text
+    return "".join(
+        ascii(char)[1:-1] if char not in "\n\t" and is_control(char) else char for char in text
+    )
+
+
+def inert(text: str) -> str:
+    """`text` with nothing left in it that a terminal or a CI runner would obey."""
+    text = printable(text).replace("##[", "#\\#[")
+    if "::" not in text:
+        return text
+    lines = text.split("\n")
+    return "\n".join(f"\\{line}" if line.lstrip().startswith("::") else line for line in lines)
+
+
+def one_line(text: str, width: int = 200) -> str:
+    line = printable(" ".join(text.split()))
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def code_span(text: str) -> str:
+    """One line of text as Markdown that shows it literally."""
+    ticks = "`"
+    while ticks in text:
+        ticks += "`"
+    return f"`{text}`" if ticks == "`" else f"{ticks} {text} {ticks}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def is_control(char: str) -> bool:
+    return (
+        char < " "
+        or "\x7f" <= char <= "\x9f"
+        or "\u2028" <= char <= "\u202e"  # line separators and direction overrides
+        or "\u2066" <= char <= "\u2069"
+        or "\ud800" <= char <= "\udfff"  # bytes that were not UTF-8
+    )

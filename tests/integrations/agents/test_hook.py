@@ -1,0 +1,172 @@
+"""`agentmem hook`, fed the payloads that Claude Code and Codex document."""
+
+import fcntl
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import ROOT
+
+
+def payload(name="claude-code-failure", **changes):
+    fixture = json.loads((ROOT / f"fixtures/hooks/{name}.json").read_text())
+    return fixture | {"cwd": str(Path.cwd())} | changes
+
+
+def failure(command, error):
+    return payload(tool_input={"command": command}, error=error)
+
+
+@pytest.fixture
+def hook(cli):
+    """Returns the text that the agent is given, if any."""
+
+    def call(given, *words, **options):
+        if not (stdout := cli("hook", *words, stdin=json.dumps(given), **options).stdout):
+            return None
+        reply = json.loads(stdout)
+        text = reply["hookSpecificOutput"].pop("additionalContext")
+        assert reply == {"hookSpecificOutput": {"hookEventName": given["hook_event_name"]}}
+        assert len(text.encode()) <= 10_000
+        return text
+
+    return call
+
+
+@pytest.mark.parametrize("name", ["claude-code-startup", "claude-code-compact", "codex-startup"])
+def test_a_session_starts_with_the_context(hook, memory, name):
+    memory.note("Use pnpm")
+    memory.checkpoint("upload", status="started", data={"password": "hunter2hunter2"})
+    text = hook(payload(name))
+    assert "Use pnpm" in text and "upload" in text and "hunter2" not in text
+
+
+def test_starting_creates_nothing(hook, project):
+    assert "nothing done yet" in hook(payload("claude-code-startup"))
+    assert list(project.iterdir()) == []
+
+
+@pytest.mark.parametrize("letter", ["a", "한", "🙂"])
+def test_answers_stay_within_the_cap(hook, memory, letter):
+    for number in range(40):
+        memory.note(f"{number} {letter * 90}")
+        memory.set(f"key{number}", f"{letter * 9} " * 30)
+    memory.log_error("disk on fire", fix=f"{letter * 9} " * 999)
+    assert len(hook(payload("claude-code-startup")).encode()) > 7000
+    assert "shows the rest" in hook(failure("make", "disk on fire"))
+
+
+def test_a_failure_is_logged_and_then_gets_its_fix(hook, memory):
+    first = hook(payload())
+    (error,) = memory.errors()
+    assert error["title"] == "ModuleNotFoundError: No module named 'yaml'"
+    assert f"agentmem fix {error['fingerprint']}" in first
+
+    memory.fix(error["fingerprint"], "pip install pyyaml")
+    assert hook(payload()).endswith("\npip install pyyaml")
+    assert memory.errors()[0]["count"] == 2
+
+
+@pytest.mark.parametrize("output", ["fatal: no upstream", "pushing"])
+def test_the_fix_for_a_failed_run_is_found(hook, cli, memory, output):
+    script = f"echo '{output}' >&2; exit 3"
+    cli("run", "push", "--", "sh", "-c", script, expect=3)
+    memory.fix("last", "push with -u")
+    assert "push with -u" in hook(failure(script, f"Exit code 3\n{output}"))
+
+
+def test_what_is_not_worth_logging(hook, project):
+    for given in (
+        payload("claude-code-interrupt"),
+        payload("claude-code-silent-failure"),
+        payload("claude-code-missing-file"),
+        payload(error="Command exited with non-zero status code 1"),
+        payload(tool_name="mcp__agentmem__get", error="there is no key 'a'"),
+        payload(hook_event_name="Stop"),
+        failure("cd web && CI=1 agentmem run build -- make 2>/dev/null", "Exit code 2\nbuilding"),
+        failure("./deploy.sh", "Exit code 75\nagentmem: step 2 may have taken effect\n  settle it"),
+    ):
+        assert hook(given) is None, given
+    assert list(project.iterdir()) == []
+
+
+def test_a_failed_run_inside_a_script_counts_once(hook, memory):
+    script = f"agentmem run build -- sh -c {shlex.quote('echo no disk >&2; exit 3')}; echo bye"
+    output = subprocess.getoutput(script)
+    assert hook(failure("./build.sh", f"Exit code 3\n{output}")) is None
+    assert [error["count"] for error in memory.errors()] == [1]
+
+    later = "Exit code 2\nagentmem: skipped a: it is done (step 1)\nmake: *** No rule"
+    assert hook(failure("agentmem run a -- true && make", later))
+
+
+def test_timeouts_of_different_commands_are_different_errors(hook, memory):
+    for command in ("npm test", "deploy --token s3cr3tvalue123"):
+        hook(failure(command, "Exit code 143\nCommand timed out after 2m 0s"))
+    assert len(memory.errors()) == 2
+    assert "s3cr3t" not in str(memory.errors())
+
+
+def test_the_payload_names_the_project(hook, memory, project, tmp_path):
+    memory.note("Use pnpm")
+    (inside := project / "web").mkdir()
+    (outside := tmp_path / "elsewhere").mkdir()
+    assert "Use pnpm" in hook(payload("codex-startup", cwd=str(inside)), cwd=outside)
+
+    for strayed_to in (outside, tmp_path / "deleted"):
+        hook(payload(cwd=str(strayed_to)), cwd=outside, env={"CLAUDE_PROJECT_DIR": str(project)})
+    assert memory.errors()[0]["count"] == 2
+    assert list(outside.iterdir()) == list(inside.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("words", "stdin"),
+    [
+        ((), b""),
+        ((), b"\xff\xfe{"),
+        ((), b"[1]"),
+        ((), b"[" * 10_000),
+        ((), b'{"hook_event_name": "PostToolUseFailure", "error": "x", "cwd": [1]}'),
+        ((), b'{"hook_event_name": "PostToolUseFailure", "error": "x", "cwd": "gone"}'),
+        (("--session", ""), b'{"hook_event_name": "PostToolUseFailure", "error": "x"}'),
+        (("--bogus", "word"), b"{}"),
+    ],
+    ids=range(8),
+)
+def test_bad_input_is_named_and_never_blocks(cli, words, stdin):
+    done = cli("hook", *words, stdin=stdin, expect=0)
+    assert done.stderr and not done.stdout
+
+
+@pytest.mark.sqlite_only
+def test_the_user_hears_of_a_damaged_store_at_the_start(hook, cli):
+    cli("init")
+    Path(".agentmem/memory.db").write_bytes(b"rubbish" * 1000)
+    reply = cli.json("hook", stdin=json.dumps(payload("claude-code-startup")))
+    assert list(reply) == ["systemMessage"] and "damaged" in reply["systemMessage"]
+    assert hook(payload()) is None
+
+
+@pytest.mark.sqlite_only
+def test_neither_a_busy_store_nor_an_open_pipe_holds_the_agent(hook, cli, memory):
+    waiting = cli.start("hook", stdin=subprocess.PIPE)
+    memory.log_error(payload()["error"], fix="pip install pyyaml")
+    with open(".agentmem/local/lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "pip install pyyaml" in hook(payload(), env={"AGENTMEM_BUSY_TIMEOUT": "1h"})
+    assert waiting.wait(60) == 0
+    assert b"gave up" in waiting.stderr.read()
+
+
+@pytest.mark.sqlite_only
+def test_a_failure_loads_nothing_slow(hook):
+    hook(payload())
+    command = [sys.executable, "-X", "importtime", "-m", "agentmem", "hook"]
+    done = subprocess.run(command, input=json.dumps(payload()), capture_output=True, text=True)
+    ours = done.stderr.partition("agentmem")[2]
+    loaded = {line.split("|")[-1].strip() for line in ours.splitlines()}
+    assert "agentmem.integrations.agents.hooks" in loaded
+    assert not loaded & {"typing", "dataclasses", "pathlib", "typer", "rich", "subprocess", "yaml"}
