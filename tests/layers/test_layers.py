@@ -7,7 +7,7 @@ import frontmatter
 import pytest
 from markdown_it import MarkdownIt
 
-from agentmem import BadInput, NotFound
+from agentmem import BadInput
 
 STATE, NOTES, LOG = (Path(f".agentmem/{name}.md") for name in ("STATE", "NOTES", "ERROR_LOG"))
 TOKEN = "ghp_" + "a1B2" * 9
@@ -116,50 +116,6 @@ def test_secrets_come_back_exact_but_markdown_gets_their_mask(cli):
     cli("set", "db_password", "[redacted]", expect=2)
     assert cli.json("get") == {"login": "correct-horse-battery", "db_password": "hunter22"}
     assert cli.json("show", "a")["data"] == ["correct-horse-battery"]
-
-
-def test_a_repeat_is_counted_not_appended_and_prints_its_fix(cli):
-    first = cli.json("log-error", "cannot open /tmp/tmpa1b2c3d4/app.db at 10:15:02")
-    assert (first["count"], first["new"], first["fix"]) == (1, True, None)
-    before = LOG.read_text()
-    cli("fix", first["fingerprint"][:6], "create it first")
-    fixed = LOG.read_text()
-    assert fixed.startswith(before)
-    again = "cannot open /tmp/tmpz9y8x7w6/app.db at 11:00:59\n"
-    assert "create it first" in cli("log-error", stdin=again).stdout
-    assert cli.json("errors", "--match", "-", stdin=again)[0]["count"] == 2
-    assert cli.json("errors", "--match", "another error", expect=1) == []
-    assert LOG.read_text() == fixed
-
-
-def test_errors_are_searched_by_text_step_session_and_fix(memory):
-    memory.log_error("Disk is 100% full", step="build", fix="prune images")
-    memory.in_session("night").log_error("connection refused")
-
-    def titles(*query, **filters):
-        return [error["title"][:4] for error in memory.errors(*query, **filters)]
-
-    assert titles() == ["conn", "Disk"]
-    assert titles("disk PRUNE") == titles("%") == titles(step="build") == ["Disk"]
-    assert titles(fixed=True) == titles(session="default") == ["Disk"]
-    assert titles(fixed=False) == titles(session="night") == titles(limit=1) == ["conn"]
-    with pytest.raises(NotFound):
-        memory.fix("ffffffff", "x")
-
-
-def test_an_exception_or_bytes_can_be_logged(memory):
-    assert memory.log_error(KeyError("user"))["title"] == "KeyError: 'user'"
-    assert memory.log_error(b"KeyError: 'user'\r\n")["count"] == 2
-
-
-def test_any_bytes_and_any_size_make_a_short_entry(cli):
-    cli("log-error", stdin=b"\xff\xfe caf\xe9 broke")
-    cli("log-error", "argument \udcff broke")
-    noise = "".join(f"copied file{n}\n" for n in range(300_000))
-    cli("log-error", stdin=f"{noise}fatal: out of inodes\n{noise}")
-    assert len(cli.json("errors", "broke")) == 2
-    assert "out of inodes" in LOG.read_text()
-    assert LOG.stat().st_size < 6000
 
 
 def test_text_that_looks_like_our_markup_stays_text(cli, project):

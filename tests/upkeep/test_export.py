@@ -15,6 +15,8 @@ from agentmem.recall.rows import FIELDS
 from agentmem.steps.model import PACKED
 from agentmem.store.sqlite.store import empty_database
 from agentmem.upkeep import records
+from agentmem.upkeep.merge_errors import ERROR_KINDS
+from agentmem.upkeep.merge_layers import LAYER_KINDS
 
 
 @pytest.fixture
@@ -61,7 +63,7 @@ def test_everything_makes_the_round_trip(memory, other):
     export = exported(memory)
     kinds = {json.loads(line)["type"] for line in export.split(b"\n")[1:-2]}
     assert kinds == {"session", "step", "payload", "memory", "archive"} | {
-        kind.name for kind in records.LAYER_KINDS
+        kind.name for kind in (LAYER_KINDS | ERROR_KINDS).values()
     }
     take(other, export)
     assert exported(other) == export
@@ -85,7 +87,7 @@ def test_importing_twice_changes_nothing(memory, other):
 
 @pytest.mark.sqlite_only
 def test_every_column_is_exported_or_derived():
-    exported = {kind.table: set(kind.columns) for kind in records.LAYER_KINDS}
+    exported = {kind.table: set(kind.columns) for kind in (LAYER_KINDS | ERROR_KINDS).values()}
     exported |= {
         "sessions": set(records.SESSION.columns) | {"id"},
         "steps": {*records.STEP.columns, *PACKED, "session", "lease"},
