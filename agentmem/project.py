@@ -59,3 +59,5 @@ class Project:
     def close(self) -> None:
         self.files.close()
         self.store.close()
+        if worktree := self.store.folder.worktree:
+            worktree.close()
