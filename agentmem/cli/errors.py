@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from typing import Annotated
 
     from agentmem.cli.call import Call
-    from agentmem.values import Record
+    from agentmem.results.errors import ErrorResult
 
 
 def log_error(
@@ -53,7 +53,7 @@ def errors(
         raise BadInput("--fixed and --unfixed exclude each other")
     message = match and text_or_stdin(match, "the message")
 
-    def search(limit: int) -> list[Record]:
+    def search(limit: int) -> list[ErrorResult]:
         has_fix = fixed if fixed or unfixed else None
         return call.memory.errors(
             query, step=step, session=call.session, fixed=has_fix, match=message, limit=limit
@@ -64,7 +64,8 @@ def errors(
         call.answer(found, lambda: "\n".join(map(_error_text, found)))
         return 0 if found else 1
     columns = ("fingerprint", "count", "title", "fix")
-    call.answer(found, lambda: output.table(columns, ([e[c] for c in columns] for e in found)))
+    rows = ([each["fingerprint"], each["count"], each["title"], each["fix"]] for each in found)
+    call.answer(found, lambda: output.table(columns, rows))
     return 0
 
 
@@ -82,6 +83,6 @@ def fix(
     call.confirm(error, _error_text(error))
 
 
-def _error_text(error: Record) -> str:
+def _error_text(error: ErrorResult) -> str:
     text = f"{error['fingerprint']} seen {counted(error['count'], 'time')}: {error['title']}"
     return text + (f"\nknown fix: {error['fix']}" if error["fix"] else "")

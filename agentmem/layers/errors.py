@@ -7,7 +7,6 @@ import time
 from agentmem.exceptions import BadInput, NotFound
 from agentmem.layers import error_file
 from agentmem.layers.layer import Layer, revision, tidy
-from agentmem.layers.progress import KNOWN_FIX
 from agentmem.values.checks import check_name, check_size, row_limit
 from agentmem.values.text import decode, printable, prose
 from agentmem.values.times import timestamp
@@ -19,12 +18,15 @@ if TYPE_CHECKING:
 
     from agentmem.errors.excerpt import Digest
     from agentmem.layers.layer import Document, Entry
+    from agentmem.results.errors import ErrorResult
     from agentmem.store.base import Store
-    from agentmem.values import Notify, Record
+    from agentmem.values import Notify
 
     Message: TypeAlias = str | bytes | BaseException
 
 MAX_FIX = 10_000
+KNOWN_FIX = """(SELECT text FROM fixes WHERE fixes.fingerprint = errors.fingerprint
+    ORDER BY position DESC LIMIT 1)"""
 _SELECT = f"""SELECT fingerprint, title, count, {KNOWN_FIX}, first_seen, last_seen, excerpt
     FROM errors """
 
@@ -55,16 +57,16 @@ class Errors(Layer):
 
     def prepare(
         self, message: Message, session: str, step: str | None, fix: str | None
-    ) -> Callable[[], Record]:
+    ) -> Callable[[], ErrorResult]:
         """Check and digest an error, and return the write that logs it."""
         error = digest_of(message)
         fix = None if fix is None else checked_fix(fix)
         return lambda: self._log(error, session, step, fix)
 
-    def _log(self, error: Digest, session: str, step: str | None, fix: str | None) -> Record:
+    def _log(self, error: Digest, session: str, step: str | None, fix: str | None) -> ErrorResult:
         now = time.time()
         with self.write():
-            count = self._count(error.fingerprint, error.title, error.excerpt, now)
+            self._count(error.fingerprint, error.title, error.excerpt, now)
             self.store.execute(
                 """INSERT INTO error_places VALUES (?, ?, ?, ?)
                 ON CONFLICT (fingerprint, session, step)
@@ -73,9 +75,9 @@ class Errors(Layer):
             )
             if fix is not None:
                 self._add_fix(error.fingerprint, fix)
-            return self.get(error.fingerprint) | {"new": count == 1}
+            return self.get(error.fingerprint)
 
-    def get(self, reference: str) -> Record:
+    def get(self, reference: str) -> ErrorResult:
         """An error by its fingerprint or the start of it, or `last`."""
         start = printable(reference).strip().lower()
         if start == "last":
@@ -89,7 +91,7 @@ class Errors(Layer):
             raise NotFound(f"there is no error {reference!r}; agentmem errors lists them")
         return found[0]
 
-    def fix(self, reference: str, text: str) -> Record:
+    def fix(self, reference: str, text: str) -> ErrorResult:
         with self.write():
             fingerprint = self.get(reference)["fingerprint"]
             self._add_fix(fingerprint, text)
@@ -104,7 +106,7 @@ class Errors(Layer):
         fixed: bool | None = None,
         match: str | None = None,
         limit: int | None = None,
-    ) -> list[Record]:
+    ) -> list[ErrorResult]:
         """The errors that meet every condition given, the most recent first."""
         conditions, values = ["1 = 1"], []
         for word in printable(text or "").split():
@@ -244,7 +246,7 @@ class Errors(Layer):
             fixes.setdefault(fingerprint, []).append(text)
         return fixes
 
-    def _select(self, clause: str, values: Sequence[object] = ()) -> list[Record]:
+    def _select(self, clause: str, values: Sequence[object] = ()) -> list[ErrorResult]:
         return [
             {
                 "fingerprint": fingerprint,
@@ -252,8 +254,10 @@ class Errors(Layer):
                 "count": count,
                 "new": count == 1,
                 "fix": fix,
-                "first_seen": timestamp(first),
-                "last_seen": timestamp(last),
+                "similar": None,
+                "hint": None,
+                "first_seen": timestamp(first) or "",
+                "last_seen": timestamp(last) or "",
                 "message": excerpt,
             }
             for fingerprint, title, count, fix, first, last, excerpt in self.store.all(

@@ -6,7 +6,7 @@ from agentmem.memory.part import Part
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentmem.values import Record
+    from agentmem.results.errors import ErrorResult
 
 
 class ErrorMethods(Part):
@@ -16,7 +16,7 @@ class ErrorMethods(Part):
         *,
         step: str | None = None,
         fix: str | None = None,
-    ) -> Record:
+    ) -> ErrorResult:
         scope = self._project.ledger.scope
         enclosing = scope.enclosing()
         step = scope.full_name(step) if step is not None else enclosing and enclosing[1]
@@ -32,7 +32,7 @@ class ErrorMethods(Part):
         fixed: bool | None = None,
         match: str | None = None,
         limit: int = 0,
-    ) -> list[Record]:
+    ) -> list[ErrorResult]:
         """Logged errors, the most recent first. `match` looks a message up without logging it."""
         self._project.files.read("errors")
         step = step and self._project.ledger.scope.full_name(step)
@@ -40,7 +40,7 @@ class ErrorMethods(Part):
             text=query, step=step, session=session, fixed=fixed, match=match, limit=limit
         )
 
-    def fix(self, name: str, text: str) -> Record:
+    def fix(self, name: str, text: str) -> ErrorResult:
         """Record what fixed an error, named by its fingerprint, the start of that, or `last`."""
         self._project.files.read("errors")
         fingerprint = self._project.files.errors.get(name)["fingerprint"]

@@ -7,8 +7,8 @@ from agentmem.recall.keywords import subjects
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agentmem.layers.errors import Errors
+    from agentmem.results.errors import ErrorResult
     from agentmem.store.base import Store
-    from agentmem.values import Record
 
 # Errors have no index of words. The database sifts them by a few, and we judge what is left.
 SIFTING_TERMS = 4
@@ -21,7 +21,7 @@ _PLACES = (
 )
 
 
-def related_pitfalls(store: Store, errors: Errors, task: str, limit: int) -> list[Record]:
+def related_pitfalls(store: Store, errors: Errors, task: str, limit: int) -> list[ErrorResult]:
     """Errors whose title, fix or step shares a subject with the task: the fixed ones first."""
     wanted = subjects(task[:1000]) - _IN_EVERY_ERROR
     longest = sorted(wanted, key=lambda term: (-len(term), term))[:SIFTING_TERMS]
