@@ -140,6 +140,8 @@ class Proxy:
         self._flowing = threading.Event()
         self._flowing.set()
         self._fatal_answer = None
+        self._answered = True
+        self.round_trips = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
@@ -183,6 +185,9 @@ class Proxy:
                 if answers and self._fatal_answer and self._fatal_answer in data:
                     self._fatal_answer = None
                     break
+                if self._answered and not answers:
+                    self.round_trips += 1
+                self._answered = answers
                 sink.sendall(data)
         self._flowing.wait()
         _hang_up(sink)

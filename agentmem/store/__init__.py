@@ -16,4 +16,5 @@ def open_store(folder: Folder) -> Store:
         return PostgresStore(folder, url)
     from agentmem.store.sqlite.store import SqliteStore
 
+    folder.check_not_postgres()
     return SqliteStore(folder)

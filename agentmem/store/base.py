@@ -53,12 +53,12 @@ class Store:
     def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         raise NotImplementedError
 
-    def begin(self, scope: str | None) -> None:
-        """Start a write to `scope`, or with None a read-only snapshot."""
+    def begin(self, scope: str | None, part: str | None) -> None:
+        """Start a write to `scope` or a part of it, or with None a read-only snapshot."""
         raise NotImplementedError
 
-    def widen(self, scope: str) -> None:
-        """Add a scope to the open write."""
+    def widen(self, scope: str, part: str | None) -> None:
+        """Add a scope, or a part of one, to the open write."""
 
     def end(self, commit: bool) -> None:
         raise NotImplementedError
@@ -96,14 +96,16 @@ class Store:
     ) -> Transaction:
         """A transaction that has `scope` to itself and is durable once the outermost one ends.
 
-        With `part`, it may share the scope with writers of other parts.
+        With `part`, it may share the scope with writers of other parts. Take the wider lock
+        outside: two writers that each widen a part may block each other, and one then gets Busy.
+        A server's lock is held from the first statement that returns rows, not from the start.
         A nested one is undone alone if it fails, unless it `refuses_first`, before any change.
         """
-        return Transaction(self, scope, savepoint=not refuses_first)
+        return Transaction(self, scope, part, savepoint=not refuses_first)
 
     def snapshot(self) -> Transaction:
         """Reads that all see the same moment."""
-        return Transaction(self, None, savepoint=True)
+        return Transaction(self, None, None, savepoint=True)
 
     def after_commit(self, action: Callable[[], None]) -> None:
         """Put off what a rollback could not undo, such as removing a file."""
@@ -137,20 +139,22 @@ class Store:
 
 
 class Transaction:
-    __slots__ = ("_savepoint", "_scope", "_store")
+    __slots__ = ("_part", "_savepoint", "_scope", "_store")
 
-    def __init__(self, store: Store, scope: str | None, *, savepoint: bool) -> None:
-        self._store, self._scope, self._savepoint = store, scope, savepoint
+    def __init__(
+        self, store: Store, scope: str | None, part: str | None, *, savepoint: bool
+    ) -> None:
+        self._store, self._scope, self._part, self._savepoint = store, scope, part, savepoint
 
     def __enter__(self) -> None:
         store = self._store
         store.mutex.acquire()
         try:
             if not store.depth:
-                store.begin(self._scope)
+                store.begin(self._scope, self._part)
             else:
                 if self._scope:
-                    store.widen(self._scope)
+                    store.widen(self._scope, self._part)
                 if self._savepoint:
                     store.all("SAVEPOINT nested")
         except BaseException:

@@ -108,6 +108,7 @@ def test_only_writers_of_one_scope_queue(stores, monkeypatch, held, wanted, wait
     first, second = stores
     busy = False
     with first.write(held):
+        first.value("SELECT 1")
         try:
             with second.write(wanted):
                 second.insert("removed", {"id": "x"})
@@ -137,6 +138,7 @@ def test_a_deadlock_is_busy_for_one_writer_and_undoes_all_its_work(stores):
 def test_a_snapshot_sees_one_moment(stores):
     reader, writer = stores
     with reader.snapshot():
+        reader.value("SELECT 1")
         with writer.write("a"):
             writer.insert("removed", {"id": "x"})
         assert reader.all("SELECT id FROM removed") == []
@@ -155,10 +157,8 @@ def test_a_swallowed_error_cannot_commit_half_a_write(stores):
 
 def test_writes_are_durable_whatever_the_default(monkeypatch):
     monkeypatch.setenv("PGOPTIONS", "-c synchronous_commit=off")
-    with closing(open_store(Folder(None, print))) as store:
-        assert store.value("SHOW synchronous_commit") == "off"
-        with store.write("a"):
-            assert store.value("SHOW synchronous_commit") == "on"
+    with closing(open_store(Folder(None, print))) as store, store.write("a"):
+        assert store.value("SHOW synchronous_commit") == "on"
 
 
 def test_text_is_never_cut_at_a_nul(stores):

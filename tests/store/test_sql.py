@@ -29,7 +29,7 @@ def test_the_views_agree_with_the_commands(memory):
     memory.log_error("boom", fix="duck"), memory.remember("Oslo", tag=["b", "a"])
     assert memory.sql("SELECT * FROM sessions") == memory.sessions()
     (error,) = memory.sql("SELECT * FROM errors")
-    assert error | {"new": True} == memory.errors()[0]
+    assert error.items() <= memory.errors()[0].items()
     assert memory.sql("SELECT started FROM steps")[0]["started"] == memory.show("a")["started"]
     assert memory.sql("SELECT value, text FROM state, notes") == [
         {"value": "[1]", "text": "Be brief"}

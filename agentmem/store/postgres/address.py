@@ -14,7 +14,7 @@ from psycopg.conninfo import conninfo_to_dict
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from agentmem.exceptions import BadInput, Busy, StoreError
-from agentmem.store.folder import NAME, Folder, replace_file
+from agentmem.store.folder import NAME, POSTGRES_MARK, Folder, checkout_root, replace_file
 from agentmem.values.checks import check_name
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ DEFAULTS = {
     "tcp_user_timeout": 10_000,
     "fallback_application_name": "agentmem",
 }
-_OWNER = "local/project"
 _GUESTS = "other-projects"
 
 
@@ -38,6 +37,8 @@ class Address:
         self.url = url
         self.options: dict[str, Any] = DEFAULTS | _parse(url) | {"client_encoding": "UTF8"}
         host = self.options.get("host") or os.environ.get("PGHOST", "localhost")
+        if "," in str(host):  # Of several servers, only one takes writes.
+            self.options.setdefault("target_session_attrs", "read-write")
         port = self.options.get("port") or os.environ.get("PGPORT", 5432)
         self.server = f"{host}:{port}/{self.options.get('dbname', '')}".rstrip("/")
         self.named = project
@@ -68,13 +69,13 @@ class Address:
 
     def claim(self, folder: Folder) -> None:
         """Create the folder, as this project's."""
-        if self._claimed and os.path.exists(folder / _OWNER):
+        if self._claimed and os.path.exists(folder / POSTGRES_MARK):
             return
         with folder.lock:
             try:
                 if _owner(folder) is None:
                     folder.create()
-                    replace_file(folder / _OWNER, self.schema.encode())
+                    replace_file(folder / POSTGRES_MARK, self.schema.encode(), durable=True)
             except OSError as error:
                 raise StoreError(f"cannot write to {folder.path}: {error.strerror}") from None
         if _owner(folder) != self.schema:
@@ -91,7 +92,7 @@ class Address:
 
 def _owner(folder: Folder) -> str | None:
     try:
-        return Path(folder / _OWNER).read_text() or None
+        return Path(folder / POSTGRES_MARK).read_text() or None
     except OSError:
         return None
 
@@ -114,7 +115,7 @@ def _parse(url: str) -> dict[str, Any]:
 
 def _repository_name(folder: Path) -> str:
     """The same in every checkout of a repository, by SSH or HTTPS, and in no other."""
-    root = next((above for above in folder.parents if (above / ".git").exists()), None)
+    root = Path(top) if (top := checkout_root(str(folder.parent))) else None
     if not root or not (remote := _origin(root)):
         raise BadInput(
             "a shared store needs the project's name, and there is no git remote to take it from",

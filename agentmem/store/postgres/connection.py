@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import re
 import select
+import time
 from decimal import Decimal
 from functools import lru_cache
 from itertools import count
@@ -30,45 +31,68 @@ if TYPE_CHECKING:
     from agentmem.store.base import Row
     from agentmem.store.postgres.address import Address
 
-_BYTEA, _INT8, _INT4, _FLOAT8, _NUMERIC, _INFERRED = 17, 20, 23, 701, 1700, 0
+_BYTEA, _INT8, _INT4, _FLOAT8, _NUMERIC, _VOID, _INFERRED = 17, 20, 23, 701, 1700, 2278, 0
 _PREPARED_AT_MOST = 200
-_PREPARED_VALUES = 32  # a statement with more is a list of some length that will hardly recur
+_PREPARED_VALUES = 48  # a statement with more is a list of some length that will hardly recur
 _QUIET_MS = 5000
+_TRUSTED_IDLE_SECONDS = 10  # after longer, a firewall may have dropped us without a word
 # With these the server finds out by itself that a client has vanished, and frees its locks.
 _GREETING = """SELECT pg_backend_pid(), set_config('tcp_keepalives_idle', '15', false),
     set_config('tcp_keepalives_interval', '5', false),
     set_config('tcp_keepalives_count', '3', false), set_config('tcp_user_timeout', '30s', false)"""
+# A plan that was made while a table was small must not go on scanning it once it has grown.
+# A role's statement_timeout could refuse a large result every time; lock_timeout ends our waits.
+_OWN_SETTINGS = """, set_config('enable_seqscan', 'off', {0}), set_config('jit', 'off', {0}),
+    set_config('statement_timeout', '0', {0}),
+    CASE WHEN current_setting('synchronous_commit') = 'off'
+        THEN set_config('synchronous_commit', 'on', {0}) END"""
+_SETTINGS = "SELECT set_config('search_path', ?, {0}), set_config('lock_timeout', ?, {0})"
+_PIPELINE_SYNC, _FATAL_ERROR = int(ExecStatus.PIPELINE_SYNC), int(ExecStatus.FATAL_ERROR)
 
 
 class Statement(NamedTuple):
     sql: bytes
     types: tuple[int, ...]
     values: list[bytes | None]
-    formats: list[int]
+    formats: list[int] | None  # None where all values are text
+    size: int
 
 
 class Refused(StoreError):
-    """The server would not run a statement."""
+    """The server would not run a statement, so nothing of its transaction was saved."""
 
     reason: str
 
 
+class ReadOnly(Refused, Unreachable):
+    """The server takes no writes. After a failover, a new connection finds one that does."""
+
+
+class Cancelled(Busy, Refused):
+    """A timeout or an administrator stopped the statement, which may get through next time."""
+
+
 def statement(sql: str, values: Sequence[object] = ()) -> Statement:
     """Portable SQL and its values, as the server takes them."""
-    types, encoded, formats = [], [], []
-    for value in values:
-        kind, raw = _encode(value)
-        types.append(kind)
-        encoded.append(raw)
-        formats.append(int(kind == _BYTEA))
-    return Statement(_translate(sql) if values else sql.encode(), tuple(types), encoded, formats)
+    if not values:
+        return Statement(sql.encode(), (), [], None, 0)
+    types, encoded = zip(*map(_encode, values), strict=True)
+    formats = [int(kind == _BYTEA) for kind in types] if _BYTEA in types else None
+    size = sum(map(len, filter(None, encoded)))
+    return Statement(_translate(sql), types, list(encoded), formats, size)
 
 
 class Connection:
-    """Any failure closes it, which rolls back what was under way."""
+    """Any failure closes it, which rolls back what was under way.
 
-    def __init__(self, address: Address) -> None:
+    `settings` must be sent at the start of each transaction. It is empty without a pooler, since
+    the backend then keeps them. A user's own query gets the server's planner and timeouts.
+    """
+
+    def __init__(self, address: Address, *, for_user: bool = False) -> None:
         self._address = address
+        sql = _SETTINGS if for_user else _SETTINGS + _OWN_SETTINGS
+        values = (address.schema, f"{min(busy_timeout(), 2e6) * 1000 + 1:.0f}")
         try:
             self._driver = psycopg.connect(**address.options)
         except psycopg.Error as error:
@@ -78,8 +102,12 @@ class Connection:
         self._loader = Transformer(self._driver)
         self._prepared: dict[tuple[bytes, tuple[int, ...]], bytes] = {}
         self._may_prepare = 0
+        self._last_used = 0.0
+        self.settings = [statement(sql.format("true"), values)]
         # A pooler gives itself away by a made-up process id. It may not carry prepared statements.
         if self.rows(statement(_GREETING))[0][0] == self._wire.backend_pid:
+            self.rows(statement(sql.format("false"), values))
+            self.settings = []
             self._may_prepare = _PREPARED_AT_MOST
 
     @property
@@ -89,52 +117,73 @@ class Connection:
     def close(self) -> None:
         self._driver.close()
 
+    def is_surely_alive(self) -> bool:
+        """Whether it answered a moment ago, and the server has not hung up since."""
+        poll = select.poll()
+        poll.register(self._wire.socket, select.POLLIN)
+        return time.monotonic() - self._last_used < _TRUSTED_IDLE_SECONDS and not poll.poll(0)
+
+    def exchange(self, statements: Sequence[Statement]) -> list[list[Row]]:
+        """Run the statements and return the rows of each. Without a BEGIN, they commit."""
+        return list(map(self._plain_rows, self._exchange(statements, Format.BINARY)))
+
     def rows(self, *statements: Statement) -> list[Row]:
-        """Run the statements and return the rows of the last. Without a BEGIN, they commit."""
-        result = self._exchange(statements, Format.BINARY)
-        rows = self._load(result)
-        if rows and _NUMERIC in map(result.ftype, range(result.nfields)):  # as from sum()
-            return [tuple(map(plain_number, row)) for row in rows]
-        return rows
+        """The same, but only the rows of the last."""
+        return self.exchange(statements)[-1]
 
     def table(self, query: Statement) -> tuple[list[str], list[Row]]:
         """Column names and rows of any type at all, which only the text format can carry."""
-        result = self._exchange([query], Format.TEXT)
+        result = self._exchange([query], Format.TEXT)[0]
         names = [(result.fname(column) or b"").decode() for column in range(result.nfields)]
         return names, self._load(result)
 
-    def _load(self, result: PGresult) -> list[Row]:
+    def _plain_rows(self, result: PGresult) -> list[Row]:
         if not result.ntuples:
             return []
+        types = list(map(result.ftype, range(result.nfields)))
+        if _VOID in types:  # as from taking a lock
+            return []
+        if _NUMERIC in types:  # as from sum()
+            return [tuple(map(plain_number, row)) for row in self._load(result)]
+        return self._load(result)
+
+    def _load(self, result: PGresult) -> list[Row]:
         self._loader.set_pgresult(result)
         return self._loader.load_rows(0, result.ntuples, tuple)
 
-    def _exchange(self, statements: Sequence[Statement], format: Format) -> PGresult:
+    def _exchange(self, statements: Sequence[Statement], format: Format) -> list[PGresult]:
         try:
             try:
+                positions, sent = [], 0
                 for each in statements:
-                    self._send(each, format)
+                    sent += self._send(each, format)
+                    positions.append(sent - 1)
                 self._wire.pipeline_sync()
-                return self._receive()
+                results = self._receive()
             except psycopg.OperationalError as error:
                 raise self._unreachable("lost the connection to", str(error)) from None
         except BaseException:
             self.close()
             raise
+        self._last_used = time.monotonic()
+        return [results[position] for position in positions]
 
-    def _send(self, each: Statement, format: Format) -> None:
-        sql, types, values, formats = each
-        name = self._prepared.get((sql, types))
-        if not name and len(self._prepared) < self._may_prepare and len(types) <= _PREPARED_VALUES:
-            name = self._prepared[sql, types] = os.urandom(8).hex().encode()
-            self._wire.send_prepare(name, sql, types)
-        if name:
+    def _send(self, each: Statement, format: Format) -> int:
+        """Returns how many results to expect, since preparing has one of its own."""
+        sql, types, values, formats, _ = each
+        if name := self._prepared.get((sql, types)):
             self._wire.send_query_prepared(name, values, formats, format)
-        else:
+            return 1
+        if len(self._prepared) >= self._may_prepare or len(types) > _PREPARED_VALUES:
             self._wire.send_query_params(sql, values, types, formats, format)
+            return 1
+        name = self._prepared[sql, types] = os.urandom(8).hex().encode()
+        self._wire.send_prepare(name, sql, types)
+        return 1 + self._send(each, format)
 
-    def _receive(self) -> PGresult:
-        wire, results = self._wire, list["PGresult"]()
+    def _receive(self) -> list[PGresult]:
+        wire = self._wire
+        results: list[PGresult] = []
         while wire.flush():
             self._wait(select.POLLIN | select.POLLOUT)
         while True:
@@ -143,9 +192,9 @@ class Connection:
             if (result := wire.get_result()) is None:  # between two statements
                 continue
             status = result.status
-            if status == ExecStatus.PIPELINE_SYNC:
-                return results[-1]
-            if status == ExecStatus.FATAL_ERROR:
+            if status == _PIPELINE_SYNC:
+                return results
+            if status == _FATAL_ERROR:
                 raise self._explain(result)
             results.append(result)
 
@@ -172,7 +221,8 @@ class Connection:
             return Busy("two writers blocked each other, and this one gave way")
         if code.startswith(("08", "57P", "25P03")):
             return self._unreachable("lost the connection to", reason)
-        refusal = Refused(f"cannot use PostgreSQL at {self._address.server}: {reason}")
+        kind = {"25006": ReadOnly, "57014": Cancelled, "40001": Cancelled}.get(code, Refused)
+        refusal = kind(f"cannot use PostgreSQL at {self._address.server}: {reason}")
         refusal.reason = reason
         return refusal
 

@@ -77,7 +77,7 @@ class PostgresMaintenance(Maintenance):
             connection.rows(statement(f"VACUUM (ANALYZE, SKIP_LOCKED) {names}"))
 
 
-def query_views(address: Address, query: str, *begin: Statement) -> tuple[list[str], Iterator[Row]]:
+def query_views(address: Address, query: str, begin: Statement) -> tuple[list[str], Iterator[Row]]:
     """The rows come a page at a time, over a connection of their own."""
     if not (query := query.strip().rstrip(";")):
         raise BadInput("the query is empty")
@@ -86,8 +86,8 @@ def query_views(address: Address, query: str, *begin: Statement) -> tuple[list[s
     wrapped = f"WITH {shadows} SELECT * FROM (\n{query}\n) AS query"
     with _blaming_the_query():
         declare = statement(f"DECLARE answer NO SCROLL CURSOR FOR {wrapped}")
-        connection = Connection(address)
-        connection.rows(*begin, declare)
+        connection = Connection(address, for_user=True)
+        connection.rows(begin, *connection.settings, declare)
         columns, first_page = connection.table(_FETCH)
 
     def rows(page: list[Row]) -> Iterator[Row]:

@@ -56,7 +56,7 @@ class SqliteStore(Store):
             except sqlite3.DatabaseError as error:
                 raise self.explain(error) from None
 
-    def begin(self, scope: str | None) -> None:
+    def begin(self, scope: str | None, part: str | None) -> None:
         self._writing = scope is not None
         if not self._writing:
             self.all("BEGIN")
