@@ -1,9 +1,15 @@
 """Users' text: decoded on the way in, and made harmless on the way out."""
 
+from __future__ import annotations
+
 import json
 import re
 
-from agentmem.redaction import redact
+from agentmem.redaction import MASK, redact
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from agentmem.values import Notify
 
 
 def decode(raw: bytes, errors: str = "strict") -> str:
@@ -25,8 +31,25 @@ def encode(text: str) -> bytes:
 
 def prose(text: str) -> str:
     """Free text as it is stored: without secrets, and without what a database would refuse."""
+    return redact(_storable(text)).strip()
+
+
+def typed_prose(text: str, what: str, notify: Notify) -> str:
+    """`prose` for what a person typed, who is told if a mask changed it. `what` is "the note"."""
+    plain = _storable(text).strip()
+    masked = redact(plain).strip()
+    if masked != plain:
+        typed = set(plain.split("\n"))
+        line = next((line for line in masked.split("\n") if line not in typed), masked)
+        start = max(0, line.find(MASK) - 60)
+        shown = one_line(f"…{line[start:]}" if start else line, 120)
+        notify(f"masked what looks like a secret in {what}: {shown}")
+    return masked
+
+
+def _storable(text: str) -> str:
     text = text.encode(errors="replace").decode().replace("\0", "").replace("\r\n", "\n")
-    return redact(without_colours(text)).strip()
+    return without_colours(text)
 
 
 def without_colours(text: str) -> str:
@@ -66,7 +89,7 @@ def code_span(text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def is_control(char: str) -> bool:

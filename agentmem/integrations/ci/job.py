@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
     from agentmem.memory import Memory
     from agentmem.project import Project
-    from agentmem.values import Json, Record
+    from agentmem.results.errors import ErrorResult
+    from agentmem.values import Json
 
 _WIDTH = 110
 _ERRORS = 20
@@ -80,7 +81,7 @@ def summary(project: Project, *, diagram: bool = False) -> str:
     return "\n\n".join(parts)
 
 
-def _error(error: Record) -> list[str]:
+def _error(error: ErrorResult) -> list[str]:
     title = code_span(one_line(redact(error["title"])))
     parts = [f"**Error** {title} ({counted(error['count'], 'time')})"]
     if error["fix"]:

@@ -1,0 +1,133 @@
+"""Values given to a secret name in text, told apart from the prose and code that look alike."""
+
+from __future__ import annotations
+
+import re
+
+from agentmem.redaction import names
+from agentmem.redaction.names import MASK
+from agentmem.redaction.structures import holds_secret
+
+QUOTED = r"""b?(\\?["'])((?:(?!\1)(?:\\.|[^\r\n]))*+)"""
+_NAME = r"""(?<![\w.-])([\w.-]++)(?:\\?["']\]?)?([ \t]*+(?:=>|:=|\?=|=(?!=)|:(?!:))[ \t]*+| ++)"""
+_VALUE = QUOTED + r"""|(?:[^\s"'`&;,\\]|\\(?!["'n])|[&;,](?![\w.-]{1,40}=))*+"""
+_CODE = r"[!&*@]{0,2}[A-Za-z_][\w.]*+(?:[(\[<](?!redacted)|\?\.|::|->)|[a-z_]\w*+\.[A-Za-z_.]++$"
+_PLACEHOLDER = (
+    r"\$[{(].*|\$[A-Z_][A-Z0-9_]*|\$[a-z_]+|\$\d|\{[^\"':]*\}.*|\{\{.*|#\{.*|<[^>]*>.*|%[sr]|%\w+%"
+    r"|%\(\w+\)s|[*x.…_-]*|X+|.{0,12}(?:\.\.\.|…|\*\*\*)|\[redacted\]"
+    r"|(?i:(?:your|insert)[ _-][a-z _-]+)|(?:MY_|API_|ACCESS_)?(?:TOKEN|PASSWORD|KEY|SECRET)"
+)
+# Two groups each: a name and its value.
+_ELEMENTS = (
+    r"<([\w:.-]++)(?: [^<>]{0,200})?>\s*+(?:<!\[CDATA\[)?([^<>\n]*?[^<>\s])(?:\]\]>)?\s*+</",
+    r"""(?i)<[\w:]++ (?:name|key)=["']([\w:.-]++)["']>(?:<value>)?([^<>\n]++)</""",
+    r"<(?:key|name)>([\w:.-]++)</(?:key|name)>\s*+<(?:string|value)>([^<>\n]++)</",
+    r"""(?i)(?:name|key)\\?["']? ?[:=] ?\\?["']?([\w:.-]++)\\?["']?[\s,]++\\?["']?"""
+    r"""(?:parameter)?value\\?["']? ?[:=] ?\\?["']?((?<=["'])[^"'\\\n]++|[^\s"'\\,]++)""",
+)
+# Alone, these are everyday words of parsers, browsers and prose as well.
+_EVERYDAY_NAMES = ("token", "credential", "credentials", "cookie", "authorization", "auth", "pass")
+_SECRET_WORDS = {"password", "passwd", "pass", "pwd", "pw", "token", "secret", "key", "auth"}
+_CLOSERS = ".,;:)]}"
+
+
+def is_placeholder(value: str) -> bool:
+    """Whether it only stands for a value: $TOKEN, {password}, <your key>, ***."""
+    return len(value) <= 200 and bool(re.fullmatch(_PLACEHOLDER, value))
+
+
+def mask_elements(text: str) -> str:
+    """Masks XML elements with a secret name, and the value that follows a secret `name`."""
+    for pattern in _ELEMENTS:
+        text = re.sub(pattern, _mask_element, text)
+    return text
+
+
+def mask_assignments(text: str) -> str:
+    pieces, copied = [], 0
+    for named in re.finditer(_NAME, text):
+        name, separator = named.groups()
+        if named.start() < copied or (separator.isspace() and not name.startswith("-")):
+            continue
+        if text[named.start() - 1 : named.end()].lower() == ";pwd=":  # in a connection string
+            name = "password"
+        if not names.is_secret_name(name) and not names.is_suspect_name(name):
+            continue
+        if _assigns_secret(text, name, named):
+            whole = _value_at(text, named.end(), len(text))
+            start, end = whole.span(2) if whole[1] else whole.span()
+            pieces += [text[copied:start], MASK]
+            copied = end if whole[1] else start + len(whole[0].rstrip(_CLOSERS))
+    return "".join([*pieces, text[copied:]])
+
+
+def _mask_element(match: re.Match[str]) -> str:
+    name, value = match.groups()
+    if not holds_secret(name, value) or is_placeholder(value) or _is_everyday(name, value):
+        return match[0]
+    text = match.string
+    return text[match.start() : match.start(2)] + MASK + text[match.end(2) : match.end()]
+
+
+def _value_at(text: str, start: int, end: int) -> re.Match[str]:
+    value = re.compile(_VALUE).match(text, start, end)
+    assert value is not None  # the pattern matches the empty string
+    return value
+
+
+def _assigns_secret(text: str, name: str, named: re.Match[str]) -> bool:
+    start = named.end()
+    before = text[max(0, named.start() - 40) : named.start()].rpartition("\n")[2]
+    if before.lower().endswith("unexpected ") or text.startswith(("${", "$(", "<", "{"), start):
+        return False
+    # A glance decides, so that a long run of rejected values is not read again and again.
+    glance = _value_at(text, start, start + 200)
+    value = glance[2] if glance[1] else glance[0].rstrip(_CLOSERS)
+    if not holds_secret(name, value) or is_placeholder(value) or _is_everyday(name, value):
+        return False
+    if glance[1]:
+        # In input("Password: ") the quote closes a string, and opens none.
+        is_prompt = before.count(glance[1]) % 2 and glance[1] not in named[0]
+        is_label = " " in value and not _SECRET_WORDS.isdisjoint(names.words_of(value))
+        return not is_label and not (is_prompt and value[0] in " ),;+")
+    after = text[start + len(value) : start + len(value) + 40].partition("\n")[0].rstrip()
+    return not _is_code_or_prose(before, name, named[2], glance[0], after)
+
+
+def _is_everyday(name: str, value: str) -> bool:
+    """Whether it reads as `token = "name"` or `credentials: "include"` does."""
+    words = names.words_of(name)
+    if words[-1] not in _EVERYDAY_NAMES or name.isupper() or name.startswith("-"):
+        return False
+    if len(value) < 6:
+        return True
+    is_plain = not any(map(str.isdigit, value)) and not names.looks_generated(value)
+    is_qualified = len(words) > 1 and words[-2] in ("api", "access", "auth", "refresh", "db")
+    return is_plain and not is_qualified and max(map(len, names.words_of(value) or [""])) < 16
+
+
+def _is_code_or_prose(before: str, name: str, separator: str, written: str, after: str) -> bool:
+    """Whether an unquoted value is an expression, a type or the next word of a sentence."""
+    value = written.rstrip(_CLOSERS)
+    if not any(map(str.isalnum, value)) or value[0] in "[(" or value.startswith(("--", "./", "~/")):
+        return True
+    is_shell = separator == "=" and (name.isupper() or name.startswith("-")) and after[:1] != ","
+    if is_shell:
+        return bool(re.match(r"[a-z_.]++[(\[]", value))
+    if re.match(_CODE, value) and not names.looks_generated(re.split(r"[(\[]", value)[0]):
+        return True
+    if value.startswith("/") and not names.looks_generated(value):
+        return True
+    if not value.isidentifier() or any(map(str.isdigit, value)) or names.looks_generated(value):
+        return False
+    # A word of letters alone. It is a setting on a line of its own, and else most likely a name.
+    words = names.words_of(value)
+    if separator.isspace():
+        return value.isupper() or not name.startswith("--") or before.endswith(("he ", "`"))
+    if separator == "=":
+        return after[:1] in (",", ")") or (bool(words) and words[-1] in _SECRET_WORDS)
+    is_setting = not before.strip(" \t-") and not after
+    if not is_setting:
+        return len(value) < 16 or len(words) > 1
+    is_type_or_variable = bool(words) and words[-1] in {*_SECRET_WORDS, "str", "type"}
+    return is_type_or_variable or ("=" in separator and (bool(before) or "." in name))
