@@ -34,10 +34,16 @@ def read_bytes(path: str, what: str) -> bytes:
 
 
 def text_or_stdin(text: str | None, what: str) -> str:
-    """`text`, unless it is missing or `-`. Bytes that are not UTF-8 become U+FFFD."""
+    """`text`, unless it is missing or `-`."""
+    given = text_or_bytes(text, what)
+    return decode(given, "replace") if isinstance(given, bytes) else given
+
+
+def text_or_bytes(text: str | None, what: str) -> str | bytes:
+    """`text`, or if it is missing or `-`, whatever bytes stdin holds."""
     if text is None and sys.stdin.isatty():
         raise BadInput(f"give {what} as an argument or on stdin")
-    return decode(read_bytes("-", what), "replace") if text is None or text == "-" else text
+    return read_bytes("-", what) if text is None or text == "-" else text
 
 
 def json_option(given: str | None, flag: str) -> Json:

@@ -96,6 +96,11 @@ class Files:
             self._timer = Timer(_INTERVAL, self._catch_up)
             self._timer.start()
 
+    def recount(self) -> None:
+        """After a repair, make each layer's counts agree with its rows. Call in a write."""
+        for layer in (self.notes, self.errors, self.state):
+            layer.recount()
+
     def close(self) -> None:
         if timer := self._timer:
             timer.cancel()

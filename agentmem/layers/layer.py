@@ -90,13 +90,34 @@ class Layer:
         )
         return revision
 
-    def bury(self, id: str) -> None:
+    def revision(self) -> str:
+        return revision(self.store, self.name)
+
+    def recount(self) -> None:
+        """Work out again what is kept about rows that were changed directly. Call in a write."""
+        self.touch()
+
+    def mark_removed(self, id: str) -> None:
         """Remember a deletion, so that an old copy of the file cannot undo it."""
-        self.store.insert("removed", {"id": self._grave(id)}, "ON CONFLICT DO NOTHING")
+        add_removed(self.store, self._removal_id(id))
+
+    bury = mark_removed
+
+    def was_removed(self, id: str) -> bool:
+        return bool(self.store.one("SELECT 1 FROM removed WHERE id = ?", (self._removal_id(id),)))
 
     def remarks(self) -> list[Remark]:
         sql = "SELECT place, text FROM remarks WHERE layer = ? ORDER BY position"
         return [(place, text) for place, text in self.store.all(sql, (self.name,))]
+
+    def save_remarks(self, remarks: list[Remark]) -> None:
+        """Replace all of the layer's remarks. Call in a write."""
+        self.store.execute("DELETE FROM remarks WHERE layer = ?", (self.name,))
+        self.store.execute_many(
+            "INSERT INTO remarks VALUES (?, ?, ?, ?)",
+            [(self.name, position, *remark) for position, remark in enumerate(remarks)],
+        )
+        self.touch()
 
     def take_in(self, found: Document, base: Document | None) -> list[str]:
         """Apply a file, which is an edit of `base` or else old or foreign. Names what lost."""
@@ -113,7 +134,7 @@ class Layer:
             for id, entry in found.entries:
                 held = self.held(id)
                 edited = base is not None and entry != before.get(id)
-                unseen = held is None and not self._buried(id)
+                unseen = held is None and not self.was_removed(id)
                 if held == entry:
                     continue
                 if unseen or (edited and held == before.get(id)):
@@ -130,23 +151,15 @@ class Layer:
         held = self.remarks()
         if base is None or found == base:
             unseen = _without(found, _texts(held))
-            merged = held + [each for each in unseen if not self._buried(f"remark {each[1]}")]
+            merged = held + [each for each in unseen if not self.was_removed(f"remark {each[1]}")]
         else:
             for text in _texts(base) - _texts(found):
-                self.bury(f"remark {text}")
+                self.mark_removed(f"remark {text}")
             merged = found + _without(held, _texts(base) | _texts(found))
         if merged != held:
-            self.store.execute("DELETE FROM remarks WHERE layer = ?", (self.name,))
-            self.store.execute_many(
-                "INSERT INTO remarks VALUES (?, ?, ?, ?)",
-                [(self.name, position, *remark) for position, remark in enumerate(merged)],
-            )
-            self.touch()
+            self.save_remarks(merged)
 
-    def _buried(self, id: str) -> bool:
-        return bool(self.store.one("SELECT 1 FROM removed WHERE id = ?", (self._grave(id),)))
-
-    def _grave(self, id: str) -> str:
+    def _removal_id(self, id: str) -> str:
         return short_hash(f"{self.name} {id}", 16)
 
 
@@ -156,6 +169,10 @@ def revision(store: Store, layer: str) -> str:
 
 def size(store: Store, layer: str) -> int:
     return store.value("SELECT size FROM layers WHERE name = ?", (layer,)) or 0
+
+
+def add_removed(store: Store, removal_id: str) -> None:
+    store.insert("removed", {"id": removal_id}, "ON CONFLICT DO NOTHING")
 
 
 def stamp_line(revision: str) -> str:

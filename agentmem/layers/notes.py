@@ -45,6 +45,21 @@ class Notes(Layer):
         """Oldest first."""
         return self._records("ORDER BY position", (), self._prompt())
 
+    def count(self) -> int:
+        return int(self.store.value("SELECT count(*) FROM notes"))
+
+    def recount(self) -> None:
+        self.touch(self.count() - len(self._prompt()) - size(self.store, self.name))
+
+    def for_prompt(self, budget: int | None = None) -> tuple[str, set[str], int]:
+        """The prompt's Markdown, the ids of the notes in it, and how many it leaves out."""
+        notes = [note for note in self.all() if note["in_prompt"]]
+        while True:
+            text = "\n".join("- " + note["text"].replace("\n", "\n  ") for note in notes)
+            if budget is None or len(text) <= max(budget, 0):
+                return text, {note["id"] for note in notes}, self.count() - len(notes)
+            notes.remove(min(notes, key=lambda note: note["pinned"]))
+
     @staticmethod
     def checked(text: str, key: str | None) -> tuple[str, str | None]:
         if len(text) > 10 * BUDGET or len(text := tidy(prose(text))) > BUDGET:
@@ -139,7 +154,7 @@ class Notes(Layer):
 
     def delete(self, id: str) -> None:
         self.store.execute("DELETE FROM notes WHERE id = ?", (id,))
-        self.bury(id)
+        self.mark_removed(id)
         self.touch()
 
     def label(self, id: str, entry: Shown) -> str:

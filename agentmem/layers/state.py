@@ -67,7 +67,7 @@ class State(Layer):
         with self.write():
             if not self.store.all("DELETE FROM state WHERE key = ? RETURNING 1", (key,)):
                 raise NotFound(f"there is no key {key!r}")
-            self.bury(key)
+            self.mark_removed(key)
             self.touch(grown=-1)
         return {"key": key}
 
@@ -85,6 +85,9 @@ class State(Layer):
 
     def count(self) -> int:
         return size(self.store, self.name)
+
+    def recount(self) -> None:
+        self.touch(grown=self.store.value("SELECT count(*) FROM state") - self.count())
 
     def user_text(self) -> str:
         return state_file.user_text(self.remarks())
