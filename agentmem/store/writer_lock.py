@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
 import threading
 
 from agentmem.exceptions import Busy, StoreError
+from agentmem.process import locks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class WriterLock:
     def __exit__(self, *_: object) -> None:
         self._depth -= 1
         if not self._depth and self._descriptor is not None:
-            fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+            locks.unlock(self._descriptor)
         self.threads.release()
 
     def close(self) -> None:
@@ -52,11 +52,11 @@ class WriterLock:
         try:
             if self._descriptor is None:
                 self._descriptor = self._open()
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self._wait()
+            is_ours = locks.try_lock(self._descriptor)
         except OSError as error:
             raise StoreError(f"cannot write to {self._folder.path}: {error.strerror}") from None
+        if not is_ours:
+            self._wait()
 
     def _open(self) -> int:
         path = self._folder / "local/lock"
@@ -72,7 +72,7 @@ class WriterLock:
         locked = threading.Event()
 
         def block() -> None:
-            fcntl.flock(twin, fcntl.LOCK_EX)
+            locks.lock(twin)
             os.close(twin)
             locked.set()
 
