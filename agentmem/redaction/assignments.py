@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 
 from agentmem.redaction import names
-from agentmem.redaction.names import MASK
-from agentmem.redaction.structures import holds_secret
+from agentmem.redaction.names import MASK, holds_secret
 
 QUOTED = r"""b?(\\?["'])((?:(?!\1)(?:\\.|[^\r\n]))*+)"""
-_NAME = r"""(?<![\w.-])([\w.-]++)(?:\\?["']\]?)?([ \t]*+(?:=>|:=|\?=|=(?!=)|:(?!:))[ \t]*+| ++)"""
+_NAME = r"""(?<![\w.-])([\w.-]++)(?:\\?["'](?!,)\]?)?"""
+_NAME += r"""([ \t]*+(?:=>|:=|\?=|=(?!=)|:(?!:))[ \t]*+|,? ++)"""
 _VALUE = QUOTED + r"""|(?:[^\s"'`&;,\\]|\\(?!["'n])|[&;,](?![\w.-]{1,40}=))*+"""
 _CODE = r"[!&*@]{0,2}[A-Za-z_][\w.]*+(?:[(\[<](?!redacted)|\?\.|::|->)|[a-z_]\w*+\.[A-Za-z_.]++$"
 _PLACEHOLDER = (
@@ -47,7 +47,7 @@ def mask_assignments(text: str) -> str:
     pieces, copied = [], 0
     for named in re.finditer(_NAME, text):
         name, separator = named.groups()
-        if named.start() < copied or (separator.isspace() and not name.startswith("-")):
+        if named.start() < copied or (not separator.strip(", ") and not name.startswith("-")):
             continue
         if text[named.start() - 1 : named.end()].lower() == ";pwd=":  # in a connection string
             name = "password"
@@ -63,7 +63,7 @@ def mask_assignments(text: str) -> str:
 
 def _mask_element(match: re.Match[str]) -> str:
     name, value = match.groups()
-    if not holds_secret(name, value) or is_placeholder(value) or _is_everyday(name, value):
+    if not _is_secret(name, value):
         return match[0]
     text = match.string
     return text[match.start() : match.start(2)] + MASK + text[match.end(2) : match.end()]
@@ -78,12 +78,14 @@ def _value_at(text: str, start: int, end: int) -> re.Match[str]:
 def _assigns_secret(text: str, name: str, named: re.Match[str]) -> bool:
     start = named.end()
     before = text[max(0, named.start() - 40) : named.start()].rpartition("\n")[2]
+    if named[2] == ":" and before.endswith(":"):  # a part of an ARN or a cache key
+        return False
     if before.lower().endswith("unexpected ") or text.startswith(("${", "$(", "<", "{"), start):
         return False
     # A glance decides, so that a long run of rejected values is not read again and again.
     glance = _value_at(text, start, start + 200)
     value = glance[2] if glance[1] else glance[0].rstrip(_CLOSERS)
-    if not holds_secret(name, value) or is_placeholder(value) or _is_everyday(name, value):
+    if not _is_secret(name, value) or is_placeholder(glance[0].rstrip(",;)]")):
         return False
     if glance[1]:
         # In input("Password: ") the quote closes a string, and opens none.
@@ -94,16 +96,25 @@ def _assigns_secret(text: str, name: str, named: re.Match[str]) -> bool:
     return not _is_code_or_prose(before, name, named[2], glance[0], after)
 
 
+def _is_secret(name: str, value: str) -> bool:
+    return holds_secret(name, value) and not is_placeholder(value) and not _is_everyday(name, value)
+
+
 def _is_everyday(name: str, value: str) -> bool:
     """Whether it reads as `token = "name"` or `credentials: "include"` does."""
-    words = names.words_of(name)
+    words, said = names.words_of(name), names.words_of(value)
+    is_echo = set(said) <= set(words) and said not in ([], ["password"], ["secret"])
+    if is_echo and not any(map(str.isdigit, value)):  # EXPIRED_TOKEN = "expired_token"
+        return True
+    if words[-1] == "pat":  # a pattern as often as a personal access token
+        return not names.looks_generated(value)
     if words[-1] not in _EVERYDAY_NAMES or name.isupper() or name.startswith("-"):
         return False
     if len(value) < 6:
         return True
     is_plain = not any(map(str.isdigit, value)) and not names.looks_generated(value)
     is_qualified = len(words) > 1 and words[-2] in ("api", "access", "auth", "refresh", "db")
-    return is_plain and not is_qualified and max(map(len, names.words_of(value) or [""])) < 16
+    return is_plain and not is_qualified and all(len(word) < 16 for word in said)
 
 
 def _is_code_or_prose(before: str, name: str, separator: str, written: str, after: str) -> bool:
@@ -111,19 +122,26 @@ def _is_code_or_prose(before: str, name: str, separator: str, written: str, afte
     value = written.rstrip(_CLOSERS)
     if not any(map(str.isalnum, value)) or value[0] in "[(" or value.startswith(("--", "./", "~/")):
         return True
+    if re.fullmatch(r"(?:/[\w.-]+){2,}", value) and not names.looks_generated(value):
+        return True
     is_shell = separator == "=" and (name.isupper() or name.startswith("-")) and after[:1] != ","
     if is_shell:
         return bool(re.match(r"[a-z_.]++[(\[]", value))
     if re.match(_CODE, value) and not names.looks_generated(re.split(r"[(\[]", value)[0]):
         return True
-    if value.startswith("/") and not names.looks_generated(value):
+    if re.match(r"[\w.]++\(", value) and ("." in value.partition("(")[0] or separator == " = "):
         return True
     if not value.isidentifier() or any(map(str.isdigit, value)) or names.looks_generated(value):
         return False
     # A word of letters alone. It is a setting on a line of its own, and else most likely a name.
     words = names.words_of(value)
-    if separator.isspace():
-        return value.isupper() or not name.startswith("--") or before.endswith(("he ", "`"))
+    if not separator.strip(", "):
+        return (
+            value.isupper()
+            or "," in separator
+            or not name.startswith("--")
+            or before.endswith(("he ", "`"))
+        )
     if separator == "=":
         return after[:1] in (",", ")") or (bool(words) and words[-1] in _SECRET_WORDS)
     is_setting = not before.strip(" \t-") and not after

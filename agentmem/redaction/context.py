@@ -25,20 +25,19 @@ _WORD = r"""([^\s"'`]+)"""
 # Each row: lower-case substrings of which a match holds one, and a pattern of two groups, the
 # text that stays and the secret.
 _PLACES = (
-    (("://",), _URL_PASSWORD),
     (("authorization",), _AUTHORIZATION + r"(?:digest|oauth|aws4\S{0,20}) ++)(\w++=[^\r\n']+)"),
     (("cookie",),
      r"""(?i)(cookie\\?["']?: *+\\?["']?)([\w.-]++=(?:="[^\s"]*"|="?|[^\r\n"'`\\])*)"""),
-    (("curl",), r"""(\s(?:-[a-zA-Z]{0,5}[uU] ?|--(?:proxy-)?user[ =])["']?[\w.@-]*+:)""" + _WORD),
+    (("curl",), r"""(\s(?:-[a-zA-Z]{0,5}[uU] ?|--(?:proxy-)?user[ =])["']?[\w.@+-]*+:)""" + _WORD),
     (("mysql", "mariadb"), r"""((?:mysql|mariadb)[^\n]{0,200}? -p["']?)(?!\d+:)""" + _WORD),
     (("sshpass",), r"""(sshpass(?: -\w)* -p *["']?)""" + _WORD),
-    ((" login ",), r"""( login (?:[^\s;&|]++ ){0,8}?-p +["']?)""" + _WORD),
+    ((" login ",), r"""( login (?=-|\S++ -)(?:[^\s;&|]++ ){0,8}?-p +["']?)""" + _WORD),
     (("redis-cli",), r"""(redis-cli[^\n]{0,200}? -a +["']?)""" + _WORD),
     (("login ",), r"(\bmachine \S++\s++login \S++\s++password )" + _WORD),
     ((" pass:",), r"( -pass\w{0,3} pass:)" + _WORD),
     (("password '", "identified "),
-     r"(?i)((?:(?:with|encrypted|login|user \S{1,64}) password|identified (?:with \w+ )?by) ')"
-     r"([^'\n]+)"),
+     r"(?i)((?:(?:with|encrypted|login|user \S{1,64}) password"
+     r"|(?:user|to) \S{1,64} identified (?:with \w{1,40} )?by) ')([^'\n]+)"),
     (("word is ", "ey is ", "oken is ", "ecret is ", "비밀번호", "密码", "パスワード"), _IN_PROSE),
 )  # fmt: skip
 # After these a word may follow as well, as in "send the Authorization: Bearer header".
@@ -47,6 +46,7 @@ _SCHEMES = (
      _AUTHORIZATION + r"(?:basic|bearer|token|bot|negotiate|apikey|key) ++)([\w.~+/=:-]*[\w+/=])"),
     ("bearer ", r"([Bb]earer ++)(?=[\w.~+/-]{0,40}\d|[\w.~+/-]{24})([\w.~+/=-]{7,}[\w+/=])"),
 )  # fmt: skip
+_URL_TOKEN = r"(https?://)([\w-]{20,}+)(?=@)"
 _ITEM = rf"(?<=[\[(,])\s*+{QUOTED}\1"
 _MOST_MASKS = 100
 
@@ -54,8 +54,11 @@ _MOST_MASKS = 100
 def mask_by_context(text: str, lowered: str) -> str:
     if "add-mask" in lowered:
         text = _honour_masks(text)
+    if "://" in text and "@" in text:
+        text = re.sub(_URL_PASSWORD, _mask_unless_placeholder, text)
+        text = re.sub(_URL_TOKEN, _mask_unless_word, text)
     for hints, pattern in _PLACES:
-        if any(hint in lowered for hint in hints) and ("://" not in hints or "@" in text):
+        if any(hint in lowered for hint in hints):
             text = re.sub(pattern, _mask_unless_placeholder, text)
     for hint, pattern in _SCHEMES:
         if hint in lowered:

@@ -50,13 +50,12 @@ def _secrets_in(name: str, value: str) -> list[str]:
     if "@" in value and "://" in value and not names.is_secret_name(name):
         login = value.partition("://")[2].rpartition("@")[0]
         user, _, password = login.partition(":")
-        port, slash, _ = password.partition("/")  # host:8080/a@b has no password
-        if "/" in user or (slash and port.isdigit()):
+        after_port = password.lstrip("0123456789")  # host:8080/a@b has no password
+        is_port = after_port != password and after_port.startswith(("/", "?", "#"))
+        if "/" in user or is_port or password.startswith(("${", "<")):
             return []
         return [password, _unquote(password)]
-    if names.is_secret_name(name) or (names.is_suspect_name(name) and names.looks_generated(value)):
-        if names.is_public_address(value) or (os.path.isabs(value) and os.path.exists(value)):
-            return []
+    if names.holds_secret(name, value) and not (os.path.isabs(value) and os.path.exists(value)):
         return [value.strip(), *(line for line in value.splitlines() if len(line) >= 16)]
     return []
 

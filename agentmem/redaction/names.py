@@ -33,7 +33,7 @@ ORDINARY_WORDS = {
     "denied", "failed", "empty", "is", "to", "or", "and", "for", "if", "in", "was", "must", "not",
     "with", "flag", "option", "argument", "requires", "instead", "await", "new", "optional", "any",
     "bool", "boolean", "include", "omit", "same-origin", "inherit", "read", "write", "bearer",
-    "basic", "the", "a", "an", "value", "unset",
+    "basic", "the", "a", "an", "value", "unset", "options", "flags",
 }  # fmt: skip
 
 
@@ -52,6 +52,16 @@ def is_secret_name(name: str) -> bool:
     if words[-1] in ("pass", "pwd", "pat", "auth"):  # alone: a test result, a folder, a topic
         return len(words) > 1 or name.lower() == "_auth"
     return "".join(words).endswith(_SECRET_ENDINGS)
+
+
+def holds_secret(name: str, value: str) -> bool:
+    """Whether a value that is surely data, and neither prose nor code, is a secret."""
+    if is_secret_name(name):
+        return value.lower() not in ORDINARY_WORDS and not _is_public_address(value)
+    if not is_suspect_name(name) or _is_public_address(value):
+        return False
+    is_mixed = len(value) >= 8 and value.isalnum() and not value.isalpha() and not value.isdigit()
+    return looks_generated(value) or (is_mixed and name.isupper())
 
 
 def is_suspect_name(name: str) -> bool:
@@ -81,12 +91,13 @@ def looks_generated(value: str) -> bool:
         pairs = list(zip(run, run[1:], strict=False))  # noqa: RUF007
         digit_edges = sum(a.isdigit() != b.isdigit() for a, b in pairs)
         humps = sum(a.islower() and b.isupper() for a, b in pairs)
-        if digit_edges >= 2 or (len(run) >= 16 and (digit_edges or humps * 5 >= len(run))):
+        is_jumble = digit_edges or humps * 5 >= len(run) or (len(run) >= 24 and not humps)
+        if digit_edges >= 2 or (len(run) >= 16 and is_jumble and not run.isdigit()):
             return True
     return False
 
 
-def is_public_address(value: str) -> bool:
+def _is_public_address(value: str) -> bool:
     """A plain URL, or the address of a blockchain account or contract."""
     if value.startswith(("https://", "http://", "arn:")):
         return "@" not in value and (value.startswith("arn:") or not looks_generated(value))

@@ -2,14 +2,7 @@
 
 from __future__ import annotations
 
-from agentmem.redaction.names import (
-    MASK,
-    ORDINARY_WORDS,
-    is_public_address,
-    is_secret_name,
-    is_suspect_name,
-    looks_generated,
-)
+from agentmem.redaction.names import MASK, holds_secret, is_secret_name, looks_generated
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,13 +12,6 @@ if TYPE_CHECKING:
 _SHORT_FLAGS = {"sshpass": "-p", "login": "-p", "redis-cli": "-a"}
 _MYSQL = {"mysql", "mysqldump", "mysqladmin", "mariadb"}
 _PROGRAMS = {"curl", "set", *_SHORT_FLAGS, *_MYSQL}
-
-
-def holds_secret(name: str, value: str) -> bool:
-    """Whether a value that is surely data, and neither prose nor code, is a secret."""
-    if value.lower() in ORDINARY_WORDS or is_public_address(value):
-        return False
-    return is_secret_name(name) or (is_suspect_name(name) and looks_generated(value))
 
 
 def mask_arguments(argv: Sequence[str]) -> list[str]:

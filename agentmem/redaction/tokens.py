@@ -22,12 +22,13 @@ _PREFIXES = (
     "pypi-Ag", "dckr_pat_", "dckr_oat_", "CLOJARS_",  # package registries
     "dop_v1_", "doo_v1_", "dor_v1_",  # DigitalOcean
     "shpat_", "shpca_", "shppa_", "shpss_",  # Shopify
-    "sntrys_", "sntryu_", "glsa_", "glc_ey", "dt0c01.", "NRAK-", "NRII-", "NRJS-",  # monitoring
+    "sntryu_", "glsa_", "dt0c01.", "NRAK-", "NRII-", "NRJS-",  # monitoring
     "pscale_tkn_", "pscale_pw_", "pscale_oauth_", "sb_secret_",  # PlanetScale, Supabase
-    "AGE-SECRET-KEY-1", "ops_eyJ", "dp.pt.", "dp.st.", "dp.sa.", "dp.ct.",  # secret stores
+    "AGE-SECRET-KEY-1", "dp.pt.", "dp.st.", "dp.sa.", "dp.ct.",  # secret stores
     "tskey-", "lin_api_", "PMAK-", "sq0atp-", "sq0csp-", "xkeysib-", "shippo_live_",
     "shippo_test_", "duffel_live_", "duffel_test_", "FLWSECK_TEST-", "FLWSECK-", "HRKU-", "tfp_",
     "sgp_", "pnu_", "rdme_", "fio-u-", "p8e-", "s-s4t2ud-", "s-s4t2af-", "EZAK", "EZTK",
+    "tk-us-", "sm_aat_", "sm_pat_", "sm_sat_",
 )  # fmt: skip
 # Prefixes that also begin names in code, so that a long run of letters and digits must follow.
 _SHORT_PREFIXES = (
@@ -37,12 +38,12 @@ _SHORT_PREFIXES = (
 # Prefixes of tokens in standard base64, which has "+" and "/".
 _BASE64_PREFIXES = (
     "ABSK", "bedrock-api-key-", "IQoJb3JpZ2lu", "FwoGZXIvYXdz", "FQoGZXIvYXdz",  # AWS
-    "ATATT3", "ATCTT3", "fm1a_", "fm1r_", "fm2_", "fo1_", "eyJrIjoi", "ZXlK", "ops_eyJ", "glc_ey",
+    "ATATT3", "ATCTT3", "fm1a_", "fm1r_", "fm2_", "fo1_", "eyJrIjoi", "ZXlK", "ops_eyJ", "glc_",
     "sntrys_", "LS0tLS1CRUdJTiBSU0EgUFJJVkFURS", "LS0tLS1CRUdJTiBQUklWQVRFIEtFWS",  # encoded keys
 )  # fmt: skip
 _BODIES = (
-    (_BASE64_PREFIXES, r"[\w+/=-]{40,}+"),
-    (_PREFIXES, r"[\w=-](?:[\w=-]|\.(?=[\w-])){12,}+"),
+    (_BASE64_PREFIXES, r"[\w+/=-]{28,}+"),
+    (_PREFIXES, r"(?:[\w=-]|\.{1,3}(?=[\w=-])){12,}+"),
     (_SHORT_PREFIXES, r"[A-Za-z0-9]{30,}+"),
 )
 # An escape such as \n or %3D ends in a letter, but a token may follow it.
@@ -60,6 +61,13 @@ _SHAPES = (
     (("A3-",), r"\bA3-[A-Z0-9]{6}(?:-[A-Z0-9]{5,11}){4,5}\b"),
     (("sha256~",), r"\bsha256~[\w-]{43}"),
     (("v1.0-",), r"\bv1\.0-[a-f0-9]{24}-[a-f0-9]{146}"),
+    ((" pat", "=pat", '"pat', "'pat"), r"\bpat[A-Za-z0-9]{14}\.[a-f0-9]{64}\b"),
+    (("pat.", "sat."), r"\b[ps]at\.[\w-]{22}\.[A-Za-z0-9]{24}\.[A-Za-z0-9]{20}\b"),
+    (("SK",), r"\bSK[a-fA-F0-9]{32}\b"),
+    (("EAA",), r"\bEAA(?:[CM][A-Za-z0-9]{100,}|A[\w-]{60}(?![\w+/=-]))"),
+    (("API-",), r"\bAPI-[A-Z0-9]{26,32}\b"),
+    (("_mmk",), r"\b[A-Za-z0-9]{6}_[A-Za-z0-9]{29}_mmk\b"),
+    (("_gitlab_session=",), r"(_gitlab_session=)[a-z0-9]{32}"),
     ((":AA",), r"((?<!\d)\d{8,12}:)AA[\w-]{32,34}(?![\w-])"),
     (("hooks.slack", "/api/webhooks/"), r"(hooks\.slack\.com/\w++/|/api/webhooks/)[\w/-]{20,}"),
     (("webhook.office.com",), r"(webhook\.office\.com/webhookb2/)[\w@/-]{60,}"),
@@ -68,8 +76,8 @@ _SHAPES = (
 # Forms that are secrets only with a jumble in them: sk-learn-compatible-estimators is none.
 _JUMBLED_SHAPES = (
     (("sk-",), _START + r"(?<![_-])sk-[\w-]{20,}+"),
+    ((" s.", "=s.", '"s.', "'s."), r"(?<![\w.])s\.[A-Za-z0-9]{24}(?![\w(])"),
     (("?key=", "&key="), r"([?&]key=)[\w%+/=-]{16,}+"),
-    (("@",), r"(://)[\w-]{20,}+(?=@)"),
 )
 
 _KEY_BLOCK = (
@@ -87,7 +95,7 @@ def mask_tokens(text: str) -> str:
                 text = re.sub(_START + re.escape(prefix) + body, _mask_unless_name, text)
     for shapes, mask in ((_SHAPES, mask_match), (_JUMBLED_SHAPES, _mask_if_jumbled)):
         for hints, pattern in shapes:
-            if any(hint in text for hint in hints) and ("@" not in hints or "://" in text):
+            if any(hint in text for hint in hints):
                 text = re.sub(pattern, mask, text)
     return text
 
