@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from agentmem.values import Json, Record
 
 _NAMED = 5
+_FORMULA = r"[\t\r]|[\s\0\ufeff]*[-+=@\uff0d\uff0b\uff1d\uff20]"  # also in full-width forms
+_NUMBER = r"[-+][0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?"
 _NOUNS = {
     "sessions": "session",
     "steps": "step",
@@ -154,8 +156,17 @@ def _write_csv(columns: list[str], rows: Iterable[Sequence[Json]]) -> None:
     writer = csv.writer(
         SimpleNamespace(write=for_terminal if sys.stdout.isatty() else output.write)
     )
-    writer.writerow(columns)
-    writer.writerows(rows)
+    writer.writerow(map(_not_a_formula, columns))
+    writer.writerows(map(_not_a_formula, row) for row in rows)
+
+
+def _not_a_formula(cell: Json) -> Json:
+    """A spreadsheet runs text that begins like a formula, unless an apostrophe comes first."""
+    import re
+
+    if not isinstance(cell, str) or not re.match(_FORMULA, cell) or re.fullmatch(_NUMBER, cell):
+        return cell
+    return f"'{cell}"
 
 
 def _compact_text(report: Record, older_than: str) -> str:

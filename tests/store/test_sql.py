@@ -20,6 +20,16 @@ def test_a_query_answers_as_a_table_json_or_csv(memory, cli):
     assert cli("sql", "-", stdin=query).stdout.split("\t")[:2] == ["1", "fetch"]
 
 
+def test_csv_holds_no_live_formula_and_keeps_numbers(memory, cli):
+    formulas = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\uff1d1", "-1e3*A1"]
+    plain = ["-5", "-1.5e3", "a=b"]
+    cells = ", ".join(f"'{cell}'" for cell in formulas + plain)
+    answer = cli("sql", f'SELECT -7 AS "=name", {cells}', "--csv").stdout
+    header, row = csv.reader(io.StringIO(answer))
+    assert header[0] == "'=name"
+    assert row == ["-7", *(f"'{cell}" for cell in formulas), *plain]
+
+
 def test_columns_of_one_name_are_all_kept(memory):
     assert memory.sql("SELECT 1 AS a, 2 AS a") == [{"a": 1, "a_2": 2}]
 
