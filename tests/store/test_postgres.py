@@ -65,6 +65,39 @@ def test_checkouts_of_one_repository_find_each_other(cli, tmp_path, monkeypatch)
     cli("done", "deploy", "--dir", "service/.agentmem", cwd=laptop, expect=1)
 
 
+@pytest.mark.parametrize(
+    "remotes",
+    [
+        "https://org@dev.azure.com/org/web/_git/shop git@ssh.dev.azure.com:v3/org/web/shop "
+        "org@vs-ssh.visualstudio.com:v3/org/web/shop "
+        "https://org.visualstudio.com/DefaultCollection/web/_git/shop",
+        "https://code.example.com/scm/WEB/shop.git ssh://git@code.example.com:7999/web/shop.git",
+        "https://github.com/web/shop ssh://git@ssh.github.com:443/web/shop.git",
+    ],
+    ids=["Azure DevOps", "Bitbucket Server", "GitHub"],
+)
+def test_every_address_of_a_repository_gives_one_project(tmp_path, monkeypatch, remotes):
+    monkeypatch.delenv("AGENTMEM_PROJECT")
+    for count, remote in enumerate(reversed(remotes.split()), 1):
+        with Memory(checkout(tmp_path / str(count), remote) / ".agentmem") as memory:
+            assert memory.checkpoint(f"step {count}")["number"] == count
+
+
+def test_a_store_that_exists_under_a_remotes_own_spelling_stays_in_use(cli, project, monkeypatch):
+    monkeypatch.setenv("AGENTMEM_PROJECT", "ssh.github.com/old/shop")
+    cli("checkpoint", "deploy", "--dir", "elsewhere")
+    monkeypatch.delenv("AGENTMEM_PROJECT")
+    checkout(project, "ssh://git@ssh.github.com:443/old/shop.git")
+    cli("done", "deploy")
+
+
+def test_a_checkout_of_another_user_has_its_remote(cli, project, monkeypatch):
+    monkeypatch.delenv("AGENTMEM_PROJECT")
+    checkout(project, "https://example.com/another/user")
+    said = cli("checkpoint", "a", env={"GIT_TEST_ASSUME_DIFFERENT_OWNER": "1"}).stderr
+    assert "created project 'example.com/another/user'" in said
+
+
 def test_a_project_is_never_guessed(cli, project, monkeypatch):
     monkeypatch.delenv("AGENTMEM_PROJECT")
     assert "set AGENTMEM_PROJECT" in cli("run", "a", "--", "touch", "ran", expect=2).stderr

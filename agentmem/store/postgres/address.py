@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-import subprocess
+from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,7 +14,9 @@ from psycopg.conninfo import conninfo_to_dict
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from agentmem.exceptions import BadInput, Busy, StoreError
-from agentmem.store.folder import NAME, POSTGRES_MARK, Folder, checkout_root, replace_file
+from agentmem.store.folder import POSTGRES_MARK, Folder, replace_file
+from agentmem.store.postgres.connection import Connection, statement
+from agentmem.store.postgres.project_name import repository_names
 from agentmem.values.checks import check_name
 
 if TYPE_CHECKING:
@@ -52,18 +54,15 @@ class Address:
 
     @cached_property
     def project(self) -> str:
-        return check_name(self.named or _repository_name(self._home), "project name")
+        return check_name(self.named or self._repository_name(), "project name")
 
     @cached_property
     def schema(self) -> str:
-        """The project's name where that is a plain identifier, else a likeness with a hash."""
-        plain = re.sub("[^a-z0-9_]+", "_", self.project.lower())[-36:]
-        mark = "" if plain == self.project else f"_{xxh3_64_hexdigest(self.project.encode())}"
-        return f"agentmem_{plain}{mark}"
+        return _schema(self.project)
 
     def own_folder(self, folder: Folder) -> Folder:
         """Files are taken in by whichever project reads them, so no two may share a folder."""
-        if (owner := _owner(folder)) is None or owner == self.schema:
+        if (owner := _owner(folder.path)) is None or owner == self.schema:
             return folder
         return Folder(self._home / _GUESTS / self.schema, folder.notify)
 
@@ -73,12 +72,12 @@ class Address:
             return
         with folder.lock:
             try:
-                if _owner(folder) is None:
+                if _owner(folder.path) is None:
                     folder.create()
                     replace_file(folder / POSTGRES_MARK, self.schema.encode(), durable=True)
             except OSError as error:
                 raise StoreError(f"cannot write to {folder.path}: {error.strerror}") from None
-        if _owner(folder) != self.schema:
+        if _owner(folder.path) != self.schema:
             raise Busy(f"another project has just begun to use {folder.path}; try again")
         self._claimed = True
 
@@ -89,10 +88,29 @@ class Address:
         password = self.options.get("password")
         return text.replace(password, "***") if password else text
 
+    def _repository_name(self) -> str:
+        """A store that already exists under the remote's own spelling keeps that name."""
+        spelt, shared = repository_names(self._home)
+        owner = _owner(self._home)
+        if spelt == shared or owner == _schema(spelt):
+            return spelt
+        if owner == _schema(shared):
+            return shared
+        exists = statement("SELECT 1 FROM pg_namespace WHERE nspname = ?", (_schema(spelt),))
+        with closing(Connection(Address(self.url, spelt, str(self._home)))) as connection:
+            return spelt if connection.rows(exists) else shared
 
-def _owner(folder: Folder) -> str | None:
+
+def _schema(project: str) -> str:
+    """The project's name where that is a plain identifier, else a likeness with a hash."""
+    plain = re.sub("[^a-z0-9_]+", "_", project.lower())[-36:]
+    mark = "" if plain == project else f"_{xxh3_64_hexdigest(project.encode())}"
+    return f"agentmem_{plain}{mark}"
+
+
+def _owner(folder: str | Path) -> str | None:
     try:
-        return Path(folder / POSTGRES_MARK).read_text() or None
+        return Path(folder, POSTGRES_MARK).read_text() or None
     except OSError:
         return None
 
@@ -100,7 +118,7 @@ def _owner(folder: Folder) -> str | None:
 def _parse(url: str) -> dict[str, Any]:
     """The driver's own complaints quote the URL, so none of them is passed on."""
     # After a stray @ or /, the rest of a password would pass for a host or a database.
-    if re.fullmatch("postgres(ql)?://([^@/]*@)?[^@]*", url):
+    if re.fullmatch(r"postgres(ql)?://([^@/]*@)?[^@/]*(/[^@?]*(\?.*)?)?", url):
         try:
             options = conninfo_to_dict(url)
             if re.fullmatch("[0-9,]*", str(options.get("port", ""))):
@@ -111,25 +129,3 @@ def _parse(url: str) -> dict[str, Any]:
         "AGENTMEM_URL is not of the form postgresql://user:password@host:5432/database",
         "in a password, write @ as %40, / as %2F, % as %25 and a space as %20",
     )
-
-
-def _repository_name(folder: Path) -> str:
-    """The same in every checkout of a repository, by SSH or HTTPS, and in no other."""
-    root = Path(top) if (top := checkout_root(str(folder.parent))) else None
-    if not root or not (remote := _origin(root)):
-        raise BadInput(
-            "a shared store needs the project's name, and there is no git remote to take it from",
-            "set AGENTMEM_PROJECT to the same name on every machine that shares this memory",
-        )
-    name = re.sub(r"^(\w[\w+]*://)?(.*@)?", "", remote)  # credentials too
-    name = re.sub(r":(\d+/)?/*", "/", name, count=1).rstrip("/").removesuffix(".git").lower()
-    return name if folder == root / NAME else f"{name}/{folder.relative_to(root)}"
-
-
-def _origin(root: Path) -> str:
-    command = ["git", "-C", str(root), "config", "--local", "--get", "remote.origin.url"]
-    try:
-        remote = os.fsdecode(subprocess.run(command, capture_output=True).stdout).strip()
-    except OSError:
-        return ""
-    return os.path.normpath(root / remote) if remote.startswith(".") else remote
