@@ -15,6 +15,7 @@ from xxhash import xxh3_64
 
 from agentmem.exceptions import BadInput, StoreError
 from agentmem.store.archive import SUFFIX
+from agentmem.values.checks import MAX_BYTES
 from agentmem.values.text import encoding_of
 
 if TYPE_CHECKING:
@@ -23,7 +24,9 @@ if TYPE_CHECKING:
     from agentmem.store.archive import Archive
     from agentmem.values import Record
 
-FORMAT = 1
+FORMAT = 2
+MAX_LINE = 2 * MAX_BYTES + 2**20  # A value of the largest size, with every character escaped.
+MAX_BLANK_LINES = 10_000
 _BLOCK = 2**16
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
 
@@ -93,6 +96,8 @@ class Reader:
         try:
             for number, line in enumerate(self._lines(), 1):
                 if line.isspace():
+                    if number - self._line > MAX_BLANK_LINES:
+                        raise BadInput(f"more than {MAX_BLANK_LINES:,} blank lines follow")
                     continue
                 self._line = number
                 record = json.loads(line)
@@ -106,6 +111,8 @@ class Reader:
             raise BadInput(f"the compressed file is damaged or cut short: {error}") from None
         except BadInput:
             raise
+        except MemoryError:
+            raise BadInput("what follows does not fit in this machine's memory") from None
         except (ValueError, RecursionError) as error:
             raise BadInput(f"what follows cannot be read: {error}") from None
 
@@ -121,11 +128,23 @@ class Reader:
         file.seek(start)
         text = io.TextIOWrapper(file, encoding)
         try:
-            while line := text.readline():
-                yield line
+            while line := text.readline(_BLOCK):
+                yield line if line.endswith("\n") else _long_line(line, text)
         finally:
             if not text.closed:
                 text.detach()  # or it would close the caller's file
+
+
+def _long_line(start: str, text: IO[str]) -> str:
+    """It is read in blocks, since a small compressed file can hold a line of any length."""
+    blocks, length = [start], len(start)
+    while not blocks[-1].endswith("\n") and (block := text.readline(_BLOCK)):
+        if not start.lstrip().startswith("{"):
+            raise BadInput("what follows is not a record of an agentmem export")
+        if (length := length + len(block)) > MAX_LINE:
+            raise BadInput(f"the next line is longer than the limit of {MAX_LINE // 2**20} MiB")
+        blocks.append(block)
+    return "".join(blocks)
 
 
 def _framed(records: Iterable[Record]) -> Iterator[Record]:
