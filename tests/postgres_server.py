@@ -40,8 +40,8 @@ def missing():
 
 
 class Server:
-    def __init__(self, **settings):
-        self.password = secrets.token_hex(12)
+    def __init__(self, password=None, **settings):
+        self.password = password or secrets.token_hex(12)
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self._settings = settings | {

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from agentmem.store.folder import sync_to_disk
+from agentmem.process.system import sync_to_disk
 
 if TYPE_CHECKING:
     from collections.abc import Iterator

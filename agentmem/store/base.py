@@ -5,11 +5,11 @@ Features write SQL that both databases accept, with `?` for each value.
 
 from __future__ import annotations
 
-import os
 from functools import cached_property, lru_cache
 from weakref import WeakSet
 
 from agentmem.exceptions import StoreError
+from agentmem.process.system import around_fork
 from agentmem.store.leases import Leases
 
 TYPE_CHECKING = False
@@ -214,4 +214,4 @@ def _after_fork() -> None:
         _paused.pop().mutex.release()
 
 
-os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)
+around_fork(before=_before_fork, in_parent=_after_fork, in_child=_after_fork)

@@ -21,6 +21,10 @@ class Maintenance:
         """Give back the space of deleted rows, without keeping writers out for long."""
         raise NotImplementedError
 
+    def copy_to(self, path: str) -> None:
+        """Write the whole database as one new file. Only SQLite can."""
+        raise NotImplementedError
+
     def problems(self) -> list[str]:
         """What the database's own integrity check finds. A server answers for itself."""
         return []

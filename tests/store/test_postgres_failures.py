@@ -14,6 +14,9 @@ from postgres_server import Proxy, Server
 
 from agentmem import Memory
 from agentmem.exceptions import NeedsDecision, Unreachable
+from agentmem.store import open_store
+from agentmem.store.base import EVERYTHING
+from agentmem.store.folder import Folder
 
 pytestmark = pytest.mark.postgres_only
 
@@ -171,6 +174,55 @@ def test_a_server_crash_in_mid_run(monkeypatch, start_job):
             assert [step["status"] for step in memory.tree()] == ["done", "done"]
 
 
+@pytest.fixture
+def own_database(server, monkeypatch):
+    """A database whose settings a test may change. Returns a function that changes one."""
+    name = f"own_{os.urandom(4).hex()}"
+    server.execute(f"CREATE DATABASE {name}")
+    monkeypatch.setenv("AGENTMEM_URL", server.url(name))
+
+    def change(setting):
+        server.execute(f"ALTER DATABASE {name} SET {setting}")
+        server.execute(
+            f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
+        )
+
+    return change
+
+
+def test_a_result_waits_while_the_server_is_read_only(own_database, cli, start_job):
+    runner = start_job(timeout="1h")
+    own_database("default_transaction_read_only = on")
+    Path("go").touch()
+    assert any(b"read-only" in line and b"waiting to record" in line for line in runner.stderr)
+    assert "may or may not" not in cli("checkpoint", "other", expect=74).stderr
+    own_database("default_transaction_read_only = off")
+    finishes(runner)
+    assert cli.json("show", "job")["stdout"] == "result\n"
+
+
+def test_a_result_outlasts_a_statement_timeout_and_a_cancel(own_database, cli, server, start_job):
+    runner = start_job(timeout="1h")
+    waiting = """FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname LIKE 'own_%'
+        AND now() - query_start > interval '1.2 s'"""
+    own_database("statement_timeout = '1s'")
+    with closing(open_store(Folder(None, len))) as store, store.write(EVERYTHING):
+        store.value("SELECT 1")
+        Path("go").touch()
+        wait_until(lambda: server.execute(f"SELECT pg_cancel_backend(pid) {waiting}"))
+        assert any(b"waiting to record" in line for line in runner.stderr)
+    finishes(runner)
+    assert cli.json("show", "job")["stdout"] == "result\n"
+    assert "statement timeout" in cli("sql", "SELECT pg_sleep(60)", expect=2).stderr
+
+
+def test_of_several_servers_the_one_that_takes_writes_is_used(cli, server):
+    with Server(default_transaction_read_only="on", password=server.password) as standby:
+        both = server.url().replace("@", f"@127.0.0.1:{standby.port},")
+        cli("checkpoint", "a", env={"AGENTMEM_URL": both})
+    cli("done", "a")
+
+
 def test_a_commit_whose_answer_is_lost(proxy, monkeypatch):
     monkeypatch.setenv("AGENTMEM_URL", f"{proxy.url}?sslmode=disable")
     ran = []
@@ -204,7 +256,7 @@ def test_a_write_never_goes_on_over_a_new_connection(proxy, monkeypatch):
 
 def test_a_server_that_goes_quiet_is_given_up(proxy, monkeypatch):
     monkeypatch.setenv("AGENTMEM_URL", f"{proxy.url}?connect_timeout=2")
-    monkeypatch.setattr("agentmem.store.postgres.connection._QUIET_MS", 100)
+    monkeypatch.setattr("agentmem.store.postgres.connection._QUIET_SECONDS", 0.1)
     with Memory() as memory:
         memory.checkpoint("a")
         proxy.stall()
@@ -226,6 +278,7 @@ def test_an_unreachable_server_is_never_a_local_store(cli, proxy, project):
     [
         ("postgresql://owner:Xq7Zk@{}/postgres", 74),
         ("postgresql://owner@{}/postgres?password=Xq7Zk", 74),
+        ("postgresql://owner@{}/postgres?password=Xq7@Zk", 74),
         ("postgresql://owner:Xq7@Zk@{}/postgres", 2),
         ("postgresql://127.0.0.1:Xq7/Zk@{}/postgres", 2),
         ("postgresql://owner:Xq7%Zk@{}/postgres", 2),

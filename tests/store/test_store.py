@@ -14,8 +14,8 @@ pytestmark = pytest.mark.sqlite_only
 DATABASE = Path(".agentmem/memory.db")
 
 
-def pragma(text):
-    with closing(sqlite3.connect(DATABASE)) as connection:
+def pragma(text, path=DATABASE):
+    with closing(sqlite3.connect(path)) as connection:
         return connection.execute(f"PRAGMA {text}").fetchall()
 
 
@@ -24,6 +24,16 @@ def test_the_database_is_private_versioned_wal_with_incremental_vacuum(cli):
     assert stat.S_IMODE(DATABASE.stat().st_mode) == 0o600
     settings = [pragma(name)[0][0] for name in ("journal_mode", "auto_vacuum", "user_version")]
     assert settings == ["wal", 2, FORMAT]
+
+
+def test_a_copy_is_one_private_file_that_opens_as_a_store(memory, cli):
+    memory.checkpoint("a")
+    Path("copy").mkdir()
+    memory._project.store.maintenance.copy_to("copy/memory.db")
+    assert [path.name for path in Path("copy").iterdir()] == ["memory.db"]
+    assert stat.S_IMODE(Path("copy/memory.db").stat().st_mode) == 0o600
+    assert pragma("journal_mode", "copy/memory.db") == [("wal",)]
+    cli("done", "a", "--dir", "copy")
 
 
 def test_a_newer_format_is_refused_and_left_alone(cli):

@@ -20,12 +20,16 @@ MIGRATIONS = [format1.upgrade, format2.upgrade]
 assert len(MIGRATIONS) == FORMAT
 
 
-def upgrade(database: Database, found: int) -> None:
-    """Bring a store of format `found` up to date."""
+def upgrade(database: Database, found: int, target: int = FORMAT) -> None:
+    """Bring a store of format `found` up to date, or only as far as `target`."""
+    check_not_newer(found)
+    for migration in MIGRATIONS[found:target]:
+        migration(database)
+
+
+def check_not_newer(found: int) -> None:
     if found > FORMAT:
         raise StoreError(
             f"this store has format {found}, from a newer agentmem; this one reads up to {FORMAT}",
             "upgrade agentmem; the store was left as it is",
         )
-    for migration in MIGRATIONS[found:]:
-        migration(database)

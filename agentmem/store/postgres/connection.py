@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import re
-import select
 import time
 from decimal import Decimal
 from functools import lru_cache
@@ -21,6 +20,7 @@ from psycopg.errors import ConnectionTimeout
 from psycopg.pq import DiagnosticField, ExecStatus, Format
 
 from agentmem.exceptions import AgentmemError, BadInput, Busy, StoreError, Unreachable
+from agentmem.process.system import wait_for
 from agentmem.store.writer_lock import busy_timeout
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 _BYTEA, _INT8, _INT4, _FLOAT8, _NUMERIC, _VOID, _INFERRED = 17, 20, 23, 701, 1700, 2278, 0
 _PREPARED_AT_MOST = 200
 _PREPARED_VALUES = 48  # a statement with more is a list of some length that will hardly recur
-_QUIET_MS = 5000
+_QUIET_SECONDS = 5
 _TRUSTED_IDLE_SECONDS = 10  # after longer, a firewall may have dropped us without a word
 # With these the server finds out by itself that a client has vanished, and frees its locks.
 _GREETING = """SELECT pg_backend_pid(), set_config('tcp_keepalives_idle', '15', false),
@@ -119,9 +119,8 @@ class Connection:
 
     def is_surely_alive(self) -> bool:
         """Whether it answered a moment ago, and the server has not hung up since."""
-        poll = select.poll()
-        poll.register(self._wire.socket, select.POLLIN)
-        return time.monotonic() - self._last_used < _TRUSTED_IDLE_SECONDS and not poll.poll(0)
+        is_recent = time.monotonic() - self._last_used < _TRUSTED_IDLE_SECONDS
+        return is_recent and not wait_for(self._wire.socket, 0, read=True, write=False)
 
     def exchange(self, statements: Sequence[Statement]) -> list[list[Row]]:
         """Run the statements and return the rows of each. Without a BEGIN, they commit."""
@@ -185,10 +184,10 @@ class Connection:
         wire = self._wire
         results: list[PGresult] = []
         while wire.flush():
-            self._wait(select.POLLIN | select.POLLOUT)
+            self._wait(to_write=True)
         while True:
             while wire.is_busy():
-                self._wait(select.POLLIN)
+                self._wait(to_write=False)
             if (result := wire.get_result()) is None:  # between two statements
                 continue
             status = result.status
@@ -198,10 +197,8 @@ class Connection:
                 raise self._explain(result)
             results.append(result)
 
-    def _wait(self, events: int) -> None:
-        poll = select.poll()
-        poll.register(self._wire.socket, events)
-        while not poll.poll(_QUIET_MS):
+    def _wait(self, *, to_write: bool) -> None:
+        while not wait_for(self._wire.socket, _QUIET_SECONDS, read=True, write=to_write):
             # A slow statement, or a server gone from behind a proxy, where keepalives end?
             try:
                 psycopg.connect(**self._address.options).close()

@@ -26,7 +26,7 @@ _TYPES = {
 }
 
 
-class _Postgres(Database):
+class ServerDatabase(Database):
     is_postgres = True
 
     def __init__(self, connection: Connection) -> None:
@@ -45,7 +45,7 @@ def prepare(connection: Connection, address: Address, *begin_write: Statement) -
         return False
     lock = statement("SELECT pg_advisory_xact_lock(?)", (address.lock_key(EVERYTHING),))
     found = _format(connection, address, *begin_write, lock)  # another client may have come first
-    database = _Postgres(connection)
+    database = ServerDatabase(connection)
     # Asked first, since even IF NOT EXISTS needs the right to create schemas.
     if not database.all("SELECT 1 FROM pg_namespace WHERE nspname = ?", (address.schema,)):
         database.all(f"CREATE SCHEMA {address.schema}")

@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING
 
 from sqlite_utils import Database
 
+from agentmem.process.system import sync_to_disk
 from agentmem.store.base import Damaged
-from agentmem.store.folder import replace_file, sync_to_disk
+from agentmem.store.folder import replace_file
 from agentmem.store.maintenance import Maintenance, let_others_write
+from agentmem.store.sqlite.connections import connect, empty_database
 from agentmem.store.sqlite.salvage import salvage_into
-from agentmem.store.sqlite.store import MARK, empty_database
+from agentmem.store.sqlite.store import MARK
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
@@ -65,6 +67,13 @@ class SqliteMaintenance(Maintenance):
             with self._store.folder.lock:
                 pragma("busy_timeout = 1000")  # a long reader only puts off the shrinking
                 pragma("wal_checkpoint(TRUNCATE)")
+
+    def copy_to(self, path: str) -> None:
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+        with self._database() as database:
+            database.execute("VACUUM INTO ?", [path])
+            with closing(connect(path)) as copy:
+                copy.execute("PRAGMA journal_mode = WAL")
 
     def problems(self) -> list[str]:
         """It also sets or lifts the mark, so a file that was put back by hand works again."""
@@ -137,7 +146,7 @@ class SqliteMaintenance(Maintenance):
 
     def _replace_with(self, new: str) -> None:
         # Neither file may ever look sound with the wrong log, so an empty one comes between.
-        replace_file(self.location, b"")
+        replace_file(self.location, b"", durable=True)
         for part in ("-wal", "-shm"):
             Path(self.location + part).unlink(missing_ok=True)
         os.replace(new, self.location)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from sqlite_utils import Database
 
 from agentmem.exceptions import BadInput
-from agentmem.store.sqlite.store import empty_database
+from agentmem.store.sqlite.connections import empty_database
 from agentmem.store.views import views
 
 if TYPE_CHECKING:
@@ -50,6 +50,7 @@ def query_views(
         connection = store.open() if os.path.exists(store.path) else empty_database()
         database = Database(connection, execute_plugins=False)
         database.register_function(as_text, deterministic=True)
+        database.execute("PRAGMA query_only = OFF")  # It may be on, and would forbid the views.
         for name, select in views("main", _time, "as_text({})".format).items():
             database.execute(f"CREATE TEMP VIEW {name} AS {select}")
         database.execute("PRAGMA query_only = ON")

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from sqlite_utils import Database
 
-from agentmem.store.base import placeholders
-from agentmem.store.sqlite.store import connect, create_database
+from agentmem.store.base import FORMAT, placeholders
+from agentmem.store.sqlite.connections import connect, create_database, upgrade
+from agentmem.store.sqlite.schema import likely_format
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -36,7 +37,17 @@ def salvage_into(new: str, scratch_copy: Path) -> set[str]:
     with open(new, "rb") as file:
         header = file.read(_HEADER)
     header = header[:28] + bytes(4) + header[32:]  # no page count: "as long as the file"
-    with closing(_opened(scratch_copy, header)) as source, closing(connect(new)) as target:
+    with closing(_opened(scratch_copy, header)) as source:
+        # An older file is copied into tables of its own format, which are then upgraded.
+        found = FORMAT
+        with suppress(*_UNREADABLE):
+            found = likely_format(source)
+        create_database(new, found)
+        return _copy_all(source, new)
+
+
+def _copy_all(source: sqlite3.Connection, new: str) -> set[str]:
+    with closing(connect(new)) as target:
         database = Database(target, execute_plugins=False)
         tables = [table for table in database.tables if not table.name.startswith("sqlite_")]
         target.execute("BEGIN")
@@ -45,6 +56,7 @@ def salvage_into(new: str, scratch_copy: Path) -> set[str]:
         if "sessions" in lossy:
             _sessions_from_their_index(source, target)
         target.execute("COMMIT")
+        upgrade(target)
     return lossy
 
 

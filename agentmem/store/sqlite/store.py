@@ -7,8 +7,18 @@ import sqlite3
 from functools import cached_property
 
 from agentmem.exceptions import AgentmemError, Busy, StoreError
+from agentmem.process.system import disk_is_full, sync_to_disk
 from agentmem.store.base import FORMAT, Damaged, Store
-from agentmem.store.folder import sync_to_disk
+from agentmem.store.sqlite.connections import (
+    SETTINGS,
+    SIDES,
+    connect,
+    create_database,
+    empty_database,
+    format_of,
+    upgrade,
+    upgraded_copy,
+)
 from agentmem.store.writer_lock import busy_timeout
 
 TYPE_CHECKING = False
@@ -21,14 +31,8 @@ if TYPE_CHECKING:
     from agentmem.store.folder import Folder
     from agentmem.store.maintenance import Maintenance
     from agentmem.store.search import Search
+    from agentmem.store.sqlite.sharing import Presence
 
-SETTINGS = """
-PRAGMA synchronous = FULL;
-PRAGMA fullfsync = ON;
-PRAGMA secure_delete = ON;
-PRAGMA temp_store = MEMORY;
-PRAGMA journal_size_limit = 8388608;
-"""
 _NO_FORMAT = 200  # a version this high is damage, and not a newer release
 MARK = "-damaged"  # a file beside the database, from when damage is seen until doctor removes it
 
@@ -39,6 +43,7 @@ class SqliteStore(Store):
         self.path = folder / "memory.db"
         self._connection: sqlite3.Connection | None = None
         self._stand_in: sqlite3.Connection | None = None
+        self._presence: Presence | None = None
         self._writing = False
         self._inode = 0  # of the file that the connection has open
 
@@ -90,7 +95,9 @@ class SqliteStore(Store):
             for connection in (self._connection, self._stand_in):
                 if connection:
                     connection.close()
-            self._connection = self._stand_in = None
+            if self._presence:
+                self._presence.leave()
+            self._connection = self._stand_in = self._presence = None
             self.folder.lock.close()
 
     def query_views(
@@ -125,7 +132,6 @@ class SqliteStore(Store):
         if self._stand_in and self._stand_in.in_transaction:
             return self._stand_in
         if self._exists():
-            self._inode = os.stat(self.path).st_ino
             self._connection = self.open()
             return self._connection
         if not self._stand_in:
@@ -134,13 +140,12 @@ class SqliteStore(Store):
 
     def open(self) -> sqlite3.Connection:
         """A new connection to the file, whether or not it is marked as damaged."""
+        self._take_turn(creating=False)
         status = os.stat(self.path)
+        if not self._connection:
+            self._inode = status.st_ino
         if not status.st_size:  # SQLite would take it for a new database
             raise self.damaged("the file is empty")
-        if not os.major(status.st_dev):  # no disk of this host
-            from agentmem.store.sqlite.mounts import refuse_network
-
-            refuse_network(self.folder.path, creating=False)
         try:
             return self._prepared(connect(self.path))
         except sqlite3.OperationalError:
@@ -159,7 +164,7 @@ class SqliteStore(Store):
             return self.damaged(str(error))
         if str(error).startswith(("Could not decode", "unsupported file format")):
             return self.damaged(str(error)[:23])  # the rest would quote the row
-        if self.folder.exists() and os.statvfs(self.folder.path).f_bavail < 16:
+        if self.folder.exists() and disk_is_full(self.folder.path):
             return StoreError(f"cannot use {self.path}: the disk is full", "free some space on it")
         return StoreError(f"cannot use {self.path}: {error}")
 
@@ -198,29 +203,57 @@ class SqliteStore(Store):
             return False
         return same_file and not os.access(self.path + MARK, os.F_OK)
 
+    def _take_turn(self, *, creating: bool) -> None:
+        """Refuse a network file system, and wait for our turn at a folder that a host shares."""
+        is_guest = False
+        if creating or not _is_on_a_local_disk(self.path):
+            from agentmem.store.sqlite.mounts import check_mount
+
+            is_guest = check_mount(self.folder.path, creating=creating)
+        is_shared = is_guest or os.access(self.folder / SIDES, os.F_OK)
+        if is_shared and not self._presence and os.access(self.folder.path, os.W_OK):
+            from agentmem.store.sqlite.sharing import Presence
+
+            presence = Presence(self.folder, self.close)
+            try:
+                presence.enter(as_guest=is_guest)
+            except OSError as error:
+                raise StoreError(f"cannot write to {self.folder.path}: {error.strerror}") from None
+            self._presence = presence
+
     def _prepared(self, connection: sqlite3.Connection) -> sqlite3.Connection:
         try:
-            found = _format(connection)
+            found = format_of(connection)
             if not 0 < found < _NO_FORMAT:
                 raise self.damaged("it has no format version")
             connection.executescript(SETTINGS)
-            if found != FORMAT:
-                with self.folder.lock:
-                    _upgrade(connection)
+            return connection if found == FORMAT else self._upgraded(connection)
         except BaseException as error:
             connection.close()
-            if isinstance(error, UnicodeDecodeError):  # SQLite's message quotes the rubbish
+            if isinstance(error, UnicodeDecodeError):  # SQLite's message quotes the rubbish.
                 raise self.damaged("its schema is malformed") from None
             raise
-        return connection
+
+    def _upgraded(self, connection: sqlite3.Connection) -> sqlite3.Connection:
+        from agentmem.store.sqlite.schema import fault_before_upgrade
+
+        if fault := fault_before_upgrade(connection):
+            raise self.damaged(fault)
+        if os.access(self.path, os.W_OK) and os.access(self.folder.path, os.W_OK):
+            with self.folder.lock:
+                upgrade(connection)
+            return connection
+        copy = upgraded_copy(connection)
+        connection.close()
+        return copy
 
     def _create(self) -> None:
         """Build the database aside, so that a `memory.db` without tables always means damage."""
-        from agentmem.store.sqlite.mounts import refuse_network
-
         draft = self.folder / "local/new.db"
         try:
-            refuse_network(self.folder.path, creating=True)
+            self._take_turn(creating=True)
+            if self._exists():  # The other side of a shared folder came first.
+                return
             create_database(draft)
             os.rename(draft, self.path)
             sync_to_disk(self.folder.path)
@@ -229,36 +262,6 @@ class SqliteStore(Store):
             raise StoreError(f"cannot create {self.path}: {error}") from None
 
 
-def connect(path: str) -> sqlite3.Connection:
-    return sqlite3.connect(
-        path, timeout=busy_timeout(), isolation_level=None, check_same_thread=False, uri=True
-    )
-
-
-def empty_database() -> sqlite3.Connection:
-    connection = connect(":memory:")
-    _upgrade(connection)
-    return connection
-
-
-def create_database(path: str) -> None:
-    os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
-    connection = connect(path)
-    try:
-        # Vacuum mode is fixed by the first write, and switching to WAL is one.
-        connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA synchronous = 0")
-        _upgrade(connection)
-        connection.execute("PRAGMA journal_mode = WAL")
-    finally:
-        connection.close()
-    sync_to_disk(path)
-
-
-def _format(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
-
-
-def _upgrade(connection: sqlite3.Connection) -> None:
-    from agentmem.store.sqlite.schema import bring_up_to_date
-
-    bring_up_to_date(connection)
+def _is_on_a_local_disk(path: str) -> bool:
+    """Other file systems have no device, and only for them is the list of mounts worth reading."""
+    return os.major(os.stat(path).st_dev) != 0

@@ -2,17 +2,17 @@
 
 import os
 import resource
-import shutil
 import sqlite3
 import subprocess
 from contextlib import closing
 from pathlib import Path
 
 import pytest
+from read_only_folder import read_only
 
 from agentmem import Memory
 from agentmem.exceptions import StoreError
-from agentmem.store.sqlite import mounts as sqlite_mounts
+from agentmem.process import system
 
 pytestmark = pytest.mark.sqlite_only
 WRITES = ("checkpoint b", "set k 2", "log-error boom", "run b -- touch ran")
@@ -67,21 +67,13 @@ def test_compact_and_export_without_room_delete_and_replace_nothing(cli, project
 
 
 def test_a_read_only_folder_answers_reads_and_refuses_writes(project):
-    prefix = ()
-    if not os.geteuid():  # root obeys modes only without this capability
-        if not shutil.which("setpriv"):
-            pytest.skip("root needs setpriv to be bound by file modes")
-        prefix = ("setpriv", "--bounding-set=-dac_override")
-    subprocess.run(["chmod", "-R", "a-w", ".agentmem"], check=True)
-    try:
+    with read_only(".agentmem") as attempt:
         for words in ("done a", "get k", "resume", "tree", "export", "doctor", "sql SELECT(1)"):
-            assert (done := attempt(words, *prefix)).returncode == 0, done
+            assert (done := attempt(words)).returncode == 0, done
         for words in WRITES:
-            done = attempt(words, *prefix)
+            done = attempt(words)
             assert done.returncode == 74 and "Permission denied" in done.stderr, done
         assert not Path("ran").exists()
-    finally:
-        subprocess.run(["chmod", "-R", "u+w", ".agentmem"], check=True)
 
 
 @pytest.mark.parametrize("words", ["export", "sql SELECT(1) --csv", "resume --json"])
@@ -97,7 +89,7 @@ def test_a_network_file_system_is_refused_with_the_ways_out(project, monkeypatch
     device = project.stat().st_dev
     numbers = f"{os.major(device)}:{os.minor(device)}"
     Path("mounts").write_text(f"36 35 {numbers} / {project} rw shared:1 - nfs4 server:/home rw\n")
-    monkeypatch.setattr(sqlite_mounts, "MOUNTS", "mounts")
+    monkeypatch.setattr(system, "MOUNTS", "mounts")
     with Memory("on-nfs", notify=len) as memory:
         with pytest.raises(StoreError, match=r"(?s)nfs4.*AGENTMEM_DIR.*AGENTMEM_URL"):
             memory.checkpoint("a")
