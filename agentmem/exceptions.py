@@ -64,6 +64,14 @@ class NeedsDecision(AgentmemError):
     exit_code = 75
 
 
+class Waiting(NeedsDecision):
+    """A step is waiting for a person's answer."""
+
+
+class Declined(AgentmemError):
+    """The person whom a step waited for said no."""
+
+
 class Archived(NeedsDecision):
     """The session's steps have been moved to the archive."""
 

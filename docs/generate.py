@@ -1,7 +1,6 @@
 """Prints docs/commands.md from the commands' own declarations."""
 
 import inspect
-from typing import Annotated, get_args
 
 from agentmem.cli.commands import COMMANDS, REQUIRED, function_of, parameters_of
 
@@ -33,11 +32,9 @@ Fields of `--json` are only ever added. `--field` prints text as it is and other
 def rows(parameters):
     yield "| | |\n| --- | --- |"
     for each in parameters:
-        help, *metavar = get_args(
-            eval(each.annotation, {"Annotated": Annotated, "Sequence": list})
-        )[1:]
+        help, metavar = each.described()
         spelling = (
-            " ".join([each.flag, *metavar]) if each.flag else (*metavar, each.name.upper())[0]
+            f"{each.flag} {metavar or ''}".strip() if each.flag else metavar or each.name.upper()
         )
         default = (
             f" Default: `{each.default}`." if each.default and each.default is not REQUIRED else ""

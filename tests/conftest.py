@@ -13,7 +13,7 @@ from pathlib import Path
 
 import postgres_server
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from agentmem import Memory
 
@@ -28,6 +28,7 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
+    phases=[Phase.explicit, Phase.generate],  # shrinking a case with real stores takes minutes
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
@@ -154,7 +155,9 @@ def new_store(monkeypatch):
 @pytest.fixture(autouse=True)
 def project(tmp_path, monkeypatch, request, database, new_store):
     for name in list(os.environ):
-        if name.startswith(("AGENTMEM_", "GITHUB_", "GITLAB_", "CI_", "GIT_", "CLAUDE_", "PG")):
+        if name.startswith(
+            ("AGENTMEM_", "GITHUB_", "GITLAB_", "CI_", "GIT_", "CLAUDE", "CODEX_", "GEMINI_", "PG")
+        ):
             monkeypatch.delenv(name)
     if database == "postgres":
         monkeypatch.setenv("AGENTMEM_URL", request.getfixturevalue("server").url())

@@ -41,10 +41,9 @@ def exit_status(words: list[str]) -> int:
         to_stderr(f"{error.filename or 'input or output failed'}: {error.strerror or error}")
         return 74
     except KeyboardInterrupt:
-        import signal
+        from agentmem.process.signals import die_of_interrupt
 
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGINT)  # a shell stops its script only if we die of it
+        die_of_interrupt()
         return 130
     except Exception as error:
         if os.environ.get("AGENTMEM_DEBUG"):

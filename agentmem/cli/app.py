@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 import typer
 
@@ -83,9 +83,8 @@ def _callback(command: str, action: Callable[[str, dict[str, Any]], int]) -> Cal
 
 
 def _for_typer(parameter: Parameter) -> inspect.Parameter:
-    # The command modules never import `typing`, so their annotations are still text.
-    annotation = eval(parameter.annotation, {"Annotated": Annotated, "Sequence": list})
-    kind, help, metavar = (*get_args(annotation), None)[:3]
+    help, metavar = parameter.described()
+    kind = list[str] if parameter.kind is list else parameter.kind
     default = None if parameter.default == () else parameter.default
     info = (
         typer.Option(

@@ -10,8 +10,6 @@ if TYPE_CHECKING:
     from agentmem.cli.commands import Parameter
     from agentmem.values import Record
 
-_MANY = "Sequence[str]"
-
 
 def command_first(words: list[str]) -> list[str]:
     """Lets `--dir`, `--session` and `--json` stand before the command too."""
@@ -25,7 +23,8 @@ def bind(words: list[str]) -> tuple[list[str], Record | None]:
     """The words as Typer is to read them, and the command's arguments if they are plain."""
     parameters = parameters_of(words[0])
     by_flag = {each.flag: each for each in parameters if each.flag}
-    options, positional = _separate(words[1:], by_flag, words[0] == "run")
+    takes_command = any(each.name == "command" for each in parameters)
+    options, positional = _separate(words[1:], by_flag, takes_command)
     for_typer = [words[0], *options, *(["--", *positional] if positional else [])]
     try:
         return for_typer, _arguments(parameters, by_flag, options, positional)
@@ -45,10 +44,12 @@ def _separate(
                 raise BadInput("put -- before the command, as in: agentmem run build -- make")
             continue
         options.append(word)
-        if word in by_flag and by_flag[word].type != "bool":
+        if word in by_flag and by_flag[word].kind is not bool:
             if not rest:
                 return options, []
             options.append(rest.pop())
+    if takes_command and rest and not positional:  # as an empty $NAME gives
+        raise BadInput("the name is missing before --, as in: agentmem run build -- make")
     return options, positional + rest[::-1]
 
 
@@ -65,13 +66,13 @@ def _arguments(
     positional: list[str],
 ) -> Record:
     arguments: Record = {
-        each.name: [] if each.type == _MANY else each.default for each in parameters
+        each.name: [] if each.kind is list else each.default for each in parameters
     }
     given = []
     rest = options[::-1]
     while rest:
         flag, has_value, value = rest.pop().partition("=")
-        if by_flag[flag].type != "bool":
+        if by_flag[flag].kind is not bool:
             given.append((by_flag[flag], value if has_value else rest.pop()))
         elif has_value:
             raise ValueError(flag)
@@ -79,12 +80,15 @@ def _arguments(
             arguments[by_flag[flag].name] = True
     places = [each for each in parameters if not each.flag]
     for at, value in enumerate(positional):
-        given.append((places[-1 if at >= len(places) and places[-1].type == _MANY else at], value))
+        given.append((places[-1 if at >= len(places) and places[-1].kind is list else at], value))
     for parameter, value in given:
-        if parameter.type == _MANY:
+        if parameter.kind is list:
             arguments[parameter.name].append(value)
         else:
-            arguments[parameter.name] = {"str": str, "int": int}[parameter.type](value)
+            arguments[parameter.name] = value
+    for each in parameters:  # only now, since of an option that is repeated the last counts
+        if each.kind is int and isinstance(arguments[each.name], str):
+            arguments[each.name] = int(arguments[each.name])
     if REQUIRED in arguments.values():
         raise ValueError("an argument is missing")
     return arguments

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import sys
 
 from agentmem.cli import output
-from agentmem.exceptions import NotFound
+from agentmem.exceptions import AgentmemError, NeedsDecision, NotFound
 from agentmem.memory import Memory, memory_of
 from agentmem.project import Project, to_stderr
+from agentmem.steps.scope import tell_job
+from agentmem.store.folder import NAME
 from agentmem.values.text import printable
 
 TYPE_CHECKING = False
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
     from typing import Annotated
 
     from agentmem.values import Json
+    from agentmem.ways import Way
 
 _LISTED = 100
 
@@ -47,6 +51,22 @@ class Call:
     def close(self) -> None:
         if self._project:
             self._project.close()
+
+    def refuse(self, error: AgentmemError) -> int:
+        """Say why, with each way on as a command that can be pasted. Returns the exit status."""
+        if isinstance(error, NeedsDecision):
+            tell_job(error)
+        to_stderr(error.worded(self.as_command))
+        return error.exit_code
+
+    def as_command(self, way: Way) -> str:
+        """It names the folder unless a shell here would find that by itself."""
+        path = self._project.dir if self._project else None
+        above, name = os.path.split(path or "")
+        is_near = name == NAME and os.path.join(os.path.abspath(""), "").startswith(
+            os.path.join(above, "")
+        )
+        return way.as_command(None if is_near and not self.dir else path)
 
     def answer(self, result: Json, for_people: Callable[[], str | None]) -> None:
         """Print `result` in the form asked for. `for_people` returns text, or prints by itself."""
@@ -88,7 +108,7 @@ def _field(value: Json, path: str, whole_path: str) -> Json:
         if isinstance(value, dict) and path[:at] in value:
             return _field(value[path[:at]], path[at + 1 :], whole_path)
     index, _, rest = path.partition(".")
-    if isinstance(value, list) and index.removeprefix("-").isdecimal():
+    if isinstance(value, list) and index.removeprefix("-").isdecimal() and len(index) < 19:
         for item in value[int(index) :][:1] if int(index) >= -len(value) else ():
             return _field(item, rest, whole_path) if rest else item
     raise NotFound(f"there is no field {whole_path!r}")

@@ -97,7 +97,9 @@ def _step_lines(step: Record) -> list[str]:
 def _step_text(step: Record) -> str:
     lines = []
     for label, value in step.items():
-        if value is not None and (value is not False or label in ("data", "input")):
+        if value is not None and (
+            (value is not False and value != []) or label in ("data", "input")
+        ):
             is_text = isinstance(value, str) and label not in ("data", "input")
             text = value.rstrip("\n") if is_text else output.as_json(value)
             lines.append(f"{label + ':':13}" + text.replace("\n", "\n" + " " * 13))

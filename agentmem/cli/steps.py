@@ -6,14 +6,18 @@ import sys
 
 from agentmem.cli import output
 from agentmem.cli.reading import arriving_lines, json_option
+from agentmem.project import to_stderr
 from agentmem.values.text import counted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Annotated
+    from typing import Annotated, Unpack
 
     from agentmem.cli.call import Call
+    from agentmem.steps.options import RunOptions
+
+_NAMED = 20
 
 
 def init(call: Call) -> None:
@@ -38,7 +42,7 @@ def checkpoint(
     stdout: Annotated[str | None, "The output for run to replay.", "TEXT"] = None,
     input_file: Annotated[Sequence[str], "A file that it was made from.", "PATH"] = (),
 ) -> None:
-    """Record a step, or settle one whose outcome is unknown.
+    """Record a step without running anything.
 
     Examples:
       agentmem checkpoint fetch --data '{"pages": 12}' --why "need the listings"
@@ -62,19 +66,8 @@ def run(
     name: Annotated[str, "The step's name."],
     command: Annotated[Sequence[str], "The command and its arguments.", "-- COMMAND..."] = (),
     *,
-    check: Annotated[str | None, "Ask first: exit 0 if it happened, 1 if not.", "COMMAND"] = None,
-    idempotent: Annotated[bool, "Repeating is safe: run it if unknown or changed."] = False,
-    again: Annotated[bool, "Run it even if it is done or unknown."] = False,
-    wait: Annotated[bool, "If it is running elsewhere, wait and decide again."] = False,
-    retries: Annotated[int, "Further attempts after a failure.", "N"] = 0,
-    timeout: Annotated[str | None, "End it and its children after 90, 15m, 2h.", "TIME"] = None,
-    no_replay: Annotated[bool, "Skip a done step without printing its output."] = False,
-    input_file: Annotated[Sequence[str], "Other content makes the step changed.", "PATH"] = (),
-    output_file: Annotated[Sequence[str], "If missing, the step is changed.", "PATH"] = (),
-    input: Annotated[str | None, "Another value makes the step changed.", "JSON"] = None,
-    data: Annotated[str | None, "Data to keep with the step.", "JSON"] = None,
-    why: Annotated[str | None, "The reason for it.", "TEXT"] = None,
-    parent: Annotated[str | None, "Its parent's name or number.", "STEP"] = None,
+    dry_run: Annotated[bool, "Say what would happen and why, and change nothing."] = False,
+    **options: Unpack[RunOptions],
 ) -> int:
     """Run a command once; if it is done, replay its output.
 
@@ -84,24 +77,61 @@ def run(
       url=$(agentmem run upload -- ./upload.sh)
       agentmem run announce --check ./was-sent.sh -- ./mail.sh "$url"
     """
-    step = call.memory.run(
-        name,
-        command,
-        check=check,
-        idempotent=idempotent,
-        again=again,
-        wait=wait,
-        retries=retries,
-        timeout=timeout,
-        no_replay=no_replay,
-        input_file=input_file,
-        output_file=output_file,
-        input=json_option(input, "--input"),
-        data=json_option(data, "--data"),
-        why=why,
-        parent=parent,
+    if dry_run:
+        forecast = call.memory.run(name, command, dry_run=True, **options)
+        lines = [f"would {forecast['action']} {forecast['name']}", *forecast["reasons"]]
+        output.write_text("\n  ".join(lines))
+        return 0
+    return call.memory.run(name, command, **options)["exit_code"] or 0
+
+
+def settle(
+    call: Call,
+    names: Annotated[Sequence[str], "The steps' names or numbers.", "STEP..."] = (),
+    *,
+    prefix: Annotated[str | None, "Or those under it that need a decision.", "TEXT"] = None,
+    done: Annotated[bool, "It happened, and what it did still holds."] = False,
+    failed: Annotated[bool, "It did not happen, or it is to run again."] = False,
+    stdout: Annotated[str | None, "The output for run to replay.", "TEXT"] = None,
+    data: Annotated[str | None, "Its result: JSON, @file or - for stdin.", "JSON"] = None,
+) -> None:
+    """Decide on steps that are unknown, changed, stale or waiting.
+
+    Examples:
+      agentmem settle announce --done
+      agentmem settle upload --done --stdout https://example.com/1.4.tgz
+      agentmem settle --prefix mail/ --failed
+    """
+    given = json_option(data, "--data")
+    steps = call.memory.settle(
+        names, prefix=prefix, done=done, failed=failed, stdout=stdout, data=given
     )
-    return int(step["exit_code"])
+    if not steps:
+        to_stderr(f"no step under {prefix!r} needs a decision")
+    call.confirm(steps, "\n".join(f"step {s['number']} {s['name']}: {s['status']}" for s in steps))
+
+
+def wait(
+    call: Call,
+    name: Annotated[str, "The step's name."],
+    *,
+    why: Annotated[str | None, "The question. Another one is asked anew.", "TEXT"] = None,
+    timeout: Annotated[str | None, "Wait this long for the answer: 90, 15m, 2h.", "TIME"] = None,
+    input: Annotated[str | None, "What it is about; another value asks anew.", "JSON"] = None,
+    after: Annotated[Sequence[str], "It follows only this step, as for run.", "STEP"] = (),
+    again: Annotated[bool, "Ask even if it has been answered."] = False,
+) -> None:
+    """Wait for a person's answer, and print its data.
+
+    Exits 75 until the step is settled, and 1 if it is declined.
+
+    Examples:
+      agentmem wait approve --why "Ship 1.4?"
+      agentmem settle approve --done --data '{"by": "release team"}'   # the answer
+    """
+    given = json_option(input, "--input")
+    answer = call.memory.wait(name, why=why, timeout=timeout, input=given, after=after, again=again)
+    call.answer(answer, lambda: None if answer is None else call.print_value(answer))
 
 
 def done(
@@ -129,8 +159,7 @@ def pending(
     """Copy the lines of stdin whose steps are not done.
 
     Example:
-      agentmem pending --prefix mirror/ < hosts.txt |
-        xargs -P8 -I{} agentmem run mirror/{} -- ./sync.sh {}
+      agentmem pending --prefix mirror/ < hosts.txt
     """
     with output.ProgressBar("pending") as progress:
         groups = (
@@ -150,15 +179,22 @@ def rewind(
     name: Annotated[str, "The step to go back to, or 0 for the start.", "STEP"],
     *,
     force: Annotated[bool, "Abandon unknown steps too."] = False,
+    dry_run: Annotated[bool, "Name the steps that would repeat, and change nothing."] = False,
 ) -> None:
     """Abandon the steps after a step, so that they run again.
 
     Example:
       agentmem rewind build
     """
-    result = call.memory.rewind(name, force=force)
-    abandoned = counted(result["abandoned"], "step")
-    call.answer(result, lambda: f"back at step {result['step']}; {abandoned} abandoned")
+    result = call.memory.rewind(name, force=force, dry_run=dry_run)
+    abandoned, repeats = counted(result["abandoned"], "step"), result["repeats"]
+    would = "would be " if dry_run else ""
+    lines = [f"{would}back at step {result['step']}; {abandoned} {would}abandoned"]
+    if repeats:
+        lines += [f"these {'would' if dry_run else 'will'} run again:", *repeats[:_NAMED]]
+    if repeats[_NAMED:]:
+        lines.append(f"and {len(repeats) - _NAMED:,} more: see --json")
+    call.answer(result, lambda: "\n".join([*lines[:2], *(f"  {line}" for line in lines[2:])]))
 
 
 def finish(

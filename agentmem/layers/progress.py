@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from agentmem.layers.layer import size
 from agentmem.redaction import redact
-from agentmem.steps.ledger import Ledger, select_sessions, select_steps
-from agentmem.steps.model import DONE, RUNNING
+from agentmem.steps.ledger import Ledger
+from agentmem.steps.model import DONE, FAILED, RUNNING, UNKNOWN
 from agentmem.steps.queries import last_done
+from agentmem.steps.table import Table
 from agentmem.values.text import code_span, counted, one_line
 from agentmem.values.times import timestamp
 
@@ -22,14 +23,13 @@ KNOWN_FIX = """(SELECT text FROM fixes WHERE fixes.fingerprint = errors.fingerpr
 
 
 def progress_lines(store: Store, session_name: str) -> list[str]:
-    sessions = select_sessions(store, "WHERE name = ?", (session_name,)) or select_sessions(
-        store, "WHERE updated = (SELECT max(updated) FROM sessions)"
-    )
+    table = Table(store)
+    session = table.session(session_name) or table.last_used_session()
     lines = ["## Progress"]
-    lines += _session(store, sessions[0]) if sessions else ["No steps yet."]
-    shown = sessions[0].id if sessions else 0
-    unsettled = _not_done(store, "status IN ('running', 'started', 'interrupted')", 100)
-    failed = _not_done(store, f"status = 'failed' AND session = {shown}", _LISTED + 1)
+    lines += _session(store, session) if session else ["No steps yet."]
+    shown = session.id if session else 0
+    unsettled = table.with_status([RUNNING, *UNKNOWN], limit=100)
+    failed = table.with_status([FAILED], session=shown, limit=_LISTED + 1)
     for title, steps in (
         ("Running", [step for step in unsettled if step.status == RUNNING]),
         ("Needs a decision", [step for step in unsettled if step.status not in (RUNNING, DONE)]),
@@ -58,16 +58,11 @@ def _session(store: Store, session: Session) -> list[str]:
     return lines
 
 
-def _not_done(store: Store, condition: str, limit: int) -> list[Step]:
-    where = f"status <> 'done' AND standing = 'current' AND {condition} LIMIT {limit}"
-    return select_steps(store, where, ())
-
-
 def _step(store: Store, step: Step, shown_session: int) -> str:
     line = f"{step.number} {_literal(step.name)}: {step.status}"
     if step.session != shown_session:
-        name = store.value("SELECT name FROM sessions WHERE id = ?", (step.session,))
-        line += f" in session {_literal(name)}"
+        other = Table(store).session_by_id(step.session)
+        line += f" in session {_literal(other.name)}" if other else ""
     return line + (f", {_literal(note)}" if (note := step.error or step.why) else "")
 
 

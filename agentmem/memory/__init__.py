@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from agentmem.memory.errors import ErrorMethods
 from agentmem.memory.functions import FunctionMethods
 from agentmem.memory.layers import LayerMethods
 from agentmem.memory.recall import RecallMethods
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from agentmem.values import Json, Notify, Record
 
 
-class Memory(FunctionMethods, RecallMethods, LayerMethods, UpkeepMethods):
+class Memory(FunctionMethods, ErrorMethods, RecallMethods, LayerMethods, UpkeepMethods):
     """A project's memory. Each method is the command of the same name, and returns its `--json`.
 
     One instance may be used from many threads. `notify` gets the messages meant for a person.

@@ -19,7 +19,7 @@ class ErrorMethods(Part):
     ) -> ErrorResult:
         scope = self._project.ledger.scope
         enclosing = scope.enclosing()
-        step = scope.full_name(step) if step is not None else enclosing and enclosing[1]
+        step = scope.full_name(step) if step is not None else enclosing.name if enclosing else None
         change = self._project.files.errors.prepare(message, self._project.session, step, fix)
         return self._project.files.write(change, "errors")
 

@@ -9,6 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from agentmem.results.steps import SessionResult, StepResult
     from agentmem.values import Record
 
 
@@ -32,10 +33,10 @@ class ReportMethods(Part):
         """One step with its data and output, or an iterator over the done steps under `prefix`."""
         return queries.show(self._project.ledger, name, prefix, masked=masked)
 
-    def tree(self) -> list[Record]:
+    def tree(self) -> list[StepResult]:
         return list(queries.all_steps(self._project.ledger))
 
-    def sessions(self, *, limit: int = 0) -> list[Record]:
+    def sessions(self, *, limit: int = 0) -> list[SessionResult]:
         from agentmem.steps.sessions import list_sessions
 
         return list_sessions(self._project.store, limit)

@@ -1,18 +1,19 @@
-"""Recording a step by hand, and taking steps back."""
+"""Recording a step by hand."""
 
 from __future__ import annotations
 
 import json
 
-from agentmem.exceptions import BadInput, NeedsDecision, NotFound
-from agentmem.steps.inputs import hash_files
-from agentmem.steps.model import ABANDONED, DONE, FAILED, RUNNING, STARTED, UNKNOWN
-from agentmem.steps.refusals import settle_first, still_running
+from agentmem.exceptions import BadInput
+from agentmem.steps.inputs import as_list
+from agentmem.steps.model import DONE, FAILED, RUNNING, STARTED, UNKNOWN, WAITING
+from agentmem.steps.scope import conversation, is_number, refuse_number
 from agentmem.values.checks import check_size
 from agentmem.values.text import encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from agentmem.results.steps import WholeStep
     from agentmem.steps.inputs import Paths
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.model import Session, Step
@@ -26,40 +27,54 @@ def checkpoint(
     fields: Record,
     *,
     parent: str | int | None,
-    stdout: str | bytes | None,
     input_file: Paths,
-) -> Record:
+) -> WholeStep:
     name = ledger.scope.full_name(name)
     fields["status"] = status.lower()
     if fields["status"] not in (DONE, STARTED, FAILED):
         raise BadInput(f"--status is done, started or failed, not {status!r}")
-    if stdout is not None:
-        output = stdout if isinstance(stdout, bytes) else encode(stdout)
-        check_size(len(output), "--stdout")
-        fields["output"] = output
-    files = hash_files(input_file) if input_file else None
-    if parent is not None:  # refused here, a first command does not even create the folder
+    files = _hashed(ledger, input_file) if input_file else {}
+    # Refused here, a first command does not even create the folder.
+    if parent is not None:
         ledger.parent_number(ledger.session(), parent)
+    if is_number(name) and not ledger.place(name).newest:
+        refuse_number(name)
 
-    with ledger.write(refuses_first=True):
-        session = ledger.own_session()
-        newest = ledger.newest(session, name, whole=True)
+    with ledger.write(name, refuses_first=True):
+        place = ledger.place(name)
+        newest = place.newest
         if newest and newest.status == RUNNING:
+            from agentmem.steps.refusals import still_running
+
             raise still_running(newest)
-        unsettled = newest if newest and newest.status in UNKNOWN else None
+        unsettled = newest if newest and newest.status in (*UNKNOWN, WAITING) else None
         if files:
             fields["call"] = json.dumps((unsettled.called if unsettled else {}) | {"files": files})
         if unsettled:
-            step = _settle(ledger, session, unsettled, fields, parent)
+            step = _update(ledger, place.session, unsettled, fields, parent)
         else:
-            step = ledger.add(session, name, newest, fields, parent)
+            step = ledger.add(place, fields | {"conversation": conversation(ledger)}, parent)
         # What was just given need not be read back from its deltas.
         given: Record = {field: fields[field] for field in ("input", "data") if field in fields}
         vars(step).update(given)
-        return ledger.record(step)
+        return ledger.whole(step)
 
 
-def _settle(
+def output_field(stdout: str | bytes | None) -> Record:
+    if stdout is None:
+        return {}
+    output = stdout if isinstance(stdout, bytes) else encode(stdout)
+    check_size(len(output), "--stdout")
+    return {"output": output}
+
+
+def _hashed(ledger: Ledger, paths: Paths) -> dict[str, str]:
+    from agentmem.steps.contents import hash_given
+
+    return hash_given(ledger.store.folder.path, as_list(paths))
+
+
+def _update(
     ledger: Ledger, session: Session, step: Step, fields: Record, parent: str | int | None
 ) -> Step:
     if fields["status"] == DONE:
@@ -68,6 +83,10 @@ def _settle(
                 f"step {step.name!r} ran a command: give the output to replay with --stdout TEXT, "
                 "or --stdout '' for none"
             )
+        if step.key:
+            from agentmem.steps.lineage import done_late
+
+            fields = fields | done_late(step)
         fields = fields | {"error": None, "exit_code": None}
     elif fields["status"] == STARTED and step.lease:  # nothing is settled: its runner may live
         fields = fields | {"lease": step.lease}
@@ -75,67 +94,5 @@ def _settle(
         fields = fields | {"parent": ledger.parent_number(session, parent)}
         if fields["parent"] >= step.number:
             raise BadInput(f"the parent of step {step.number} must be an earlier step")
-    ledger.change(step, fields)
+    ledger.end(step, fields)()
     return step
-
-
-def rewind(ledger: Ledger, reference: str | int, *, force: bool) -> Record:
-    session = ledger.session()
-    if not session.id and _target(ledger, session, reference) == 0:
-        return {"session": ledger.name, "step": 0, "abandoned": 0}
-    with ledger.write():
-        session = ledger.own_session()
-        target = _target(ledger, session, reference)
-        if target < session.floor:
-            raise NeedsDecision(
-                f"history before step {session.floor} was compacted, so it cannot be rewound",
-                "bring it back with agentmem import, or repeat single steps with run --again",
-            )
-        doomed = _after(ledger, session, target)
-        for step in ledger.not_done(session):
-            if step.number in doomed and step.status == RUNNING:
-                raise still_running(step, "a running step cannot be rewound")
-            if step.number in doomed and step.status in UNKNOWN and not force:
-                raise settle_first(ledger, step, "or rewind over it with --force")
-        ledger.store.execute_many(
-            "UPDATE steps SET standing = 'abandoned', fan = NULL WHERE session = ? AND number = ?",
-            ((session.id, number) for number in doomed),
-        )
-        ledger.recount(session, target or None)
-    return {"session": ledger.name, "step": target, "abandoned": len(doomed)}
-
-
-def _target(ledger: Ledger, session: Session, reference: str | int) -> int:
-    step = ledger.find(session, reference)
-    spelt = str(reference).strip()
-    digits = spelt.removeprefix("#")
-    if not step and digits.isdecimal() and int(digits) < max(session.floor, 1):
-        return int(digits)  # the start, or compacted history, which the caller refuses
-    if not step:
-        raise NotFound(f"there is no step {reference!r} in session {ledger.name!r}")
-    if spelt.isdecimal() and step.number != int(spelt) <= session.last_number:
-        raise BadInput(f"{spelt} is both a name and a number: write /{spelt} or '#{spelt}'")
-    if step.standing == ABANDONED:
-        raise BadInput(f"step {step.number} is abandoned; rewind to a step that is not")
-    return step.number
-
-
-def _after(ledger: Ledger, session: Session, target: int) -> set[int]:
-    """The steps that follow `target`, apart from those nested in it."""
-    doomed: set[int] = set()
-    kept, undone = {target}, set()
-    for number, enclosing in ledger.store.all(
-        """SELECT number, enclosing FROM steps
-        WHERE session = ? AND number > ? AND standing <> 'abandoned' ORDER BY number""",
-        (session.id, target),
-    ):
-        (kept if enclosing in kept else doomed).add(number)
-        if enclosing and enclosing < target:
-            undone.add(enclosing)
-    # A step that loses some of its nested steps is not done either: it would skip them.
-    while undone:
-        outer = ledger.numbered(session, undone.pop())
-        if outer and outer.standing != ABANDONED:
-            doomed.add(outer.number)
-            undone |= {outer.enclosing or 0}
-    return doomed

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import signal
 
@@ -13,8 +12,7 @@ from agentmem.redaction import redact_command
 from agentmem.steps import scope
 from agentmem.steps.job_files import JobFiles, deliver
 from agentmem.steps.model import DONE, FAILED, INTERRUPTED
-from agentmem.steps.once import Outcome, Work
-from agentmem.steps.refusals import not_kept
+from agentmem.steps.work import Outcome, Work
 from agentmem.values.json import dump_json
 from agentmem.values.text import one_line
 from agentmem.values.times import parse_duration
@@ -23,9 +21,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from agentmem.results.steps import RunResult
     from agentmem.steps.ledger import Ledger
-    from agentmem.steps.model import Step
-    from agentmem.store.leases import Lease
+    from agentmem.steps.options import RunOptions
+    from agentmem.steps.runner import Ending
+    from agentmem.steps.work import Attempt
     from agentmem.values import Notify, Record
 
 
@@ -36,10 +36,11 @@ class Command(Work):
         self,
         ledger: Ledger,
         argv: Sequence[str],
-        check: str | None,
-        timeout: str | float | None,
+        options: RunOptions,
         notify: Notify,
     ) -> None:
+        check, timeout = options.get("check"), options.get("timeout")
+        self._replays = not options.get("no_replay")
         if isinstance(argv, str):
             raise BadInput("the command is a list of words, such as ['make', 'test']")
         self._argv = [os.fsdecode(word) for word in argv]
@@ -51,11 +52,12 @@ class Command(Work):
         self._timeout = None if timeout is None else parse_duration(timeout, "--timeout")
         self._child: Child | None = None
         self._stdin_start = _seek_stdin(0, os.SEEK_CUR)
+        self.words = self._argv
         self.has_check = check is not None
         self.arguments = os.fsencode("\0".join(self._argv))
         self.shown = one_line(redact_command(self._argv), 1000)
 
-    def check(self) -> Outcome | None:
+    def check(self, key: str) -> Outcome | None:
         assert self._check
         recording = Recording(self._ledger.store.folder / "local")
         argv = ["/bin/sh", "-c", self._check]
@@ -71,12 +73,14 @@ class Command(Work):
             )
         return None if status else Outcome(DONE, **_kept(recording, effects))
 
-    def perform(self, step: Step, lease: Lease) -> Outcome:
+    def perform(self, attempt: Attempt) -> Outcome:
+        step, lease = attempt.step, attempt.lease
         if self._child and self._stdin_start is not None:  # a retry reads the same input
             _seek_stdin(self._stdin_start, os.SEEK_SET)
         job_files = JobFiles()
         environment = self._environment() | job_files.environment
-        environment[scope.VARIABLE] = json.dumps(self._ledger.scope.within(step.number, step.name))
+        environment[scope.VARIABLE] = self._ledger.scope.within(step).as_variable()
+        environment["AGENTMEM_KEY"] = step.key or ""
         recording = Recording(self._ledger.store.folder / "local")
         self._child = child = Child(
             self._argv, environment, recording, timeout=self._timeout, inherit=lease.bequeath()
@@ -87,6 +91,7 @@ class Command(Work):
         if interruption := self._interruption(child, status):
             status = status or 128 + (child.received or 0)
             outcome = Outcome(INTERRUPTED, exit_code=status, error=interruption)
+            outcome.lingers = True
             outcome.fields |= _for_the_job(effects)  # it may yet be settled as done
         elif status:
             outcome = Outcome(FAILED, exit_code=status)
@@ -98,16 +103,16 @@ class Command(Work):
         outcome.final = bool(child.received or child.stdout.trouble)
         return outcome
 
-    def result(self, step: Step, outcome: Outcome | None, *, replay: bool) -> Record:
+    def result(self, ending: Ending) -> RunResult:
         """Replay the step if it did not run, and say how it went."""
+        step, outcome, replay = ending.step, ending.outcome, self._replays
         if not outcome:
-            if step.cut and replay:
-                raise not_kept(step)
-            self._notify(f"skipped {step.name}: it is done (step {step.number})")
+            remarks = "".join(f"; {remark}" for remark in ending.remarks)
+            self._notify(f"skipped {step.name}: it is done (step {step.number}){remarks}")
             deliver(self._ledger.payloads.value(step.effects) or {})
             for piece in self._ledger.payloads.pieces(step.output) if replay else ():
                 write_all(1, piece)
-            return step.record() | {"exit_code": 0, "skipped": True}
+            return {**step.result(), "exit_code": 0, "skipped": True}
         assert self._child
         if outcome.status == INTERRUPTED:
             self._notify(f"{step.name} was interrupted: {outcome.fields['error']}")
@@ -118,10 +123,10 @@ class Command(Work):
         trouble = self._child.stdout.trouble
         if trouble and not isinstance(trouble, BrokenPipeError):
             raise StoreError(f"cannot write the output of {step.name}: {trouble.strerror}")
-        return step.record() | {"exit_code": outcome.fields["exit_code"], "skipped": False}
+        return {**step.result(), "exit_code": outcome.fields["exit_code"], "skipped": False}
 
     def _environment(self) -> dict[str, str]:
-        environment = dict(os.environ, AGENTMEM_DIR=self._ledger.store.folder.path)
+        environment = dict(os.environ) | self._ledger.store.folder.environment()
         if self._ledger.named:
             environment["AGENTMEM_SESSION"] = self._ledger.name
         return environment

@@ -6,11 +6,10 @@ import json
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 
 from agentmem.exceptions import BadInput, NeedsDecision
-from agentmem.steps.inputs import canonical, given_fields
+from agentmem.steps.inputs import given_fields
 from agentmem.steps.model import DONE, FAILED, INTERRUPTED
-from agentmem.steps.once import Outcome, Work
-from agentmem.steps.refusals import not_kept
 from agentmem.steps.scope import inside
+from agentmem.steps.work import Outcome, Work
 from agentmem.values.json import dump_json, mask_json
 from agentmem.values.text import one_line
 
@@ -19,8 +18,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from agentmem.steps.ledger import Ledger
-    from agentmem.steps.model import Step
-    from agentmem.store.leases import Lease
+    from agentmem.steps.runner import Ending
+    from agentmem.steps.work import Attempt
     from agentmem.values import Json, Record
 
 
@@ -42,11 +41,11 @@ class Function(Work):
         self._raised: BaseException | None = None
         self.has_check = check is not None
         given = dump_json([*args, kwargs] if kwargs else args, "an argument of the step")
-        self.arguments = canonical([bool(kwargs), json.loads(given)]).encode()
+        self.arguments = json.dumps([bool(kwargs), json.loads(given)], sort_keys=True).encode()
         shown = mask_json(given)[1:-1]
         self.shown = one_line(f"{getattr(function, '__name__', 'function')}({shown})")
 
-    def check(self) -> Outcome | None:
+    def check(self, key: str) -> Outcome | None:
         assert self._check
         try:
             result = self._check()
@@ -56,9 +55,10 @@ class Function(Work):
             return None
         return Outcome(DONE, **given_fields(data=result))
 
-    def perform(self, step: Step, lease: Lease) -> Outcome:
+    def perform(self, attempt: Attempt) -> Outcome:
+        step = attempt.step
         self._raised = None
-        token = inside.set(self._ledger.scope.within(step.number, step.name))
+        token = inside.set(enclosing := self._ledger.scope.within(step))
         try:
             result = self._call()
             if isinstance(result, CoroutineType):
@@ -71,6 +71,7 @@ class Function(Work):
             return _after_exception(error)
         finally:
             inside.reset(token)
+            self.may_have_nested = enclosing.was_used
         try:
             return Outcome(DONE, **given_fields(data=result))
         except BadInput as error:  # the work happened all the same, and must not happen again
@@ -78,12 +79,11 @@ class Function(Work):
             self._raised = BadInput(f"step {step.name!r} is done, but {problem}")
             return Outcome(DONE, cut=1)
 
-    def result(self, step: Step, outcome: Outcome | None) -> Json:
+    def result(self, ending: Ending) -> Json:
         """What the caller gets: the same JSON value on the first call and on a replay."""
+        step, outcome = ending.step, ending.outcome
         if outcome and self._raised:
             raise self._raised
-        if step.cut:
-            raise not_kept(step)
         if outcome and isinstance(data := outcome.fields["data"], bytes):
             return json.loads(data)
         return self._ledger.payloads.value(step.data)

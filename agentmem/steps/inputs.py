@@ -1,32 +1,38 @@
-"""What a step was made from, and how that differs from what it is asked with now."""
+"""What a caller gives with a step: its fields, and the files that it is made from."""
 
 from __future__ import annotations
 
-import json
 import os
 
 from agentmem.exceptions import BadInput
 from agentmem.values import ABSENT
 from agentmem.values.json import dump_json, mask_json, must_mask_now
-from agentmem.values.text import prose
+from agentmem.values.text import prose, typed_prose
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import TypeAlias
 
-    from agentmem.values import Json, Record
+    from agentmem.values import Json, Notify, Record
 
     Paths: TypeAlias = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+    Names: TypeAlias = str | Iterable[str]
 
 
-def given_fields(*, why: str | None = None, input: Json = ABSENT, data: Json = ABSENT) -> Record:
+def given_fields(
+    notify: Notify | None = None,
+    *,
+    why: str | None = None,
+    input: Json = ABSENT,
+    data: Json = ABSENT,
+) -> Record:
     """The columns for what a caller says about a step. What is not given is left out."""
     fields: Record = {}
     if why is not None:
         if len(why) > 100_000:
             raise BadInput("--why is longer than 100,000 characters; --data holds more")
-        fields["why"] = prose(why)
+        fields["why"] = typed_prose(why, "--why", notify) if notify else prose(why)
     if input is not ABSENT:
         fields["input"] = dump_json(input, "--input")
     if data is not ABSENT:
@@ -35,49 +41,6 @@ def given_fields(*, why: str | None = None, input: Json = ABSENT, data: Json = A
     return fields
 
 
-def path_list(paths: Paths) -> list[str]:
-    return [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-
-
-def hash_files(paths: Paths) -> dict[str, str]:
-    return {path: _hash_path(path) for path in path_list(paths)}
-
-
-def changed_files(recorded: dict[str, str], now: dict[str, str]) -> list[str]:
-    """The files that the step was not made from. One that only moved still counts as the same."""
-    return [
-        path
-        for path, digest in now.items()
-        if (recorded[path] != digest if path in recorded else digest not in recorded.values())
-    ]
-
-
-def canonical(value: Json) -> str:
-    """One spelling for equal JSON, which tells `1` from `true` as `==` would not."""
-    return json.dumps(value, sort_keys=True)
-
-
-def hash_arguments(arguments: bytes, salt: str) -> str:
-    """Arguments may hold secrets, so they are compared by a one-way hash and never stored."""
-    from hashlib import blake2b
-
-    return blake2b(arguments, digest_size=16, salt=salt.encode()).hexdigest()
-
-
-def _hash_path(path: str) -> str:
-    from xxhash import xxh3_128
-
-    digest = xxh3_128()
-    try:
-        if os.path.isdir(path):
-            for name in sorted(set(os.listdir(path)) - {".agentmem", ".git"}):
-                digest.update(os.fsencode(f"{name}/{_hash_path(os.path.join(path, name))}"))
-        elif os.path.exists(path) and not os.path.isfile(path):
-            raise BadInput(f"--input-file {path} is a pipe or device; reading would use it up")
-        else:
-            with open(path, "rb") as file:
-                while block := file.read(2**20):
-                    digest.update(block)
-    except (OSError, ValueError) as error:
-        raise BadInput(f"cannot read --input-file {path}: {error.args[-1]}") from None
-    return digest.hexdigest()
+def as_list(given: Paths) -> list[str]:
+    """One path or name, or several."""
+    return [os.fspath(one) for one in ([given] if isinstance(given, str | os.PathLike) else given)]

@@ -1,4 +1,4 @@
-"""One session's rows: reading steps, adding them to the tree, and changing them."""
+"""One session's steps: finding them, placing new ones in the tree, and ending them."""
 
 from __future__ import annotations
 
@@ -8,74 +8,56 @@ from functools import partial
 from agentmem.exceptions import Archived, BadInput
 from agentmem.steps.model import (
     ABANDONED,
-    CURRENT,
     DEFAULT_SESSION,
     DONE,
     FAILED,
-    INTERRUPTED,
-    LIGHT_COLUMNS,
     PACKED,
-    RUNNING,
-    SESSION_COLUMNS,
-    STEP_COLUMNS,
     SUPERSEDED,
     UNKNOWN,
+    WAITING,
     Session,
     Step,
 )
 from agentmem.steps.payloads import Payloads
 from agentmem.steps.scope import Scope, legs_would_share, session_name
+from agentmem.steps.table import Table
 from agentmem.store.leases import ALIVE
 from agentmem.values.json import mask_json
+from agentmem.ways import Way
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Mapping
 
+    from agentmem.results.steps import WholeStep
+    from agentmem.steps.scope import Enclosing
     from agentmem.store.base import Store, Transaction
     from agentmem.values import Record
-
-# Spelt so that the index steps_not_done applies.
-NOT_DONE = "status <> 'done' AND status IN ('running', 'started', 'interrupted', 'failed')"
-_SELECT_SESSIONS = f"SELECT {','.join(SESSION_COLUMNS)} FROM sessions "
-_SELECT_STEPS = {
-    columns: f"SELECT {','.join(columns)} FROM steps WHERE "
-    for columns in (LIGHT_COLUMNS, STEP_COLUMNS)
-}
-
-
-def select_sessions(store: Store, clause: str, values: Sequence[object] = ()) -> list[Session]:
-    rows = store.all(_SELECT_SESSIONS + clause, values)
-    return [Session(**dict(zip(SESSION_COLUMNS, row, strict=True))) for row in rows]
-
-
-def select_steps(
-    store: Store, where: str, values: Sequence[object], *, whole: bool = False
-) -> list[Step]:
-    """Steps with their status as of now; their payloads come only if `whole`."""
-    columns = STEP_COLUMNS if whole else LIGHT_COLUMNS
-
-    def read(where: str, values: Sequence[object]) -> list[Step]:
-        rows = store.all(_SELECT_STEPS[columns] + where, values)
-        return [Step(**dict(zip(columns, row, strict=True))) for row in rows]
-
-    steps = read(where, values)
-    if leased := [step for step in steps if step.lease]:
-        states = store.leases.states([step.lease for step in leased if step.lease])
-        for step in leased:
-            if states[step.lease or ""] == ALIVE:
-                step.status = RUNNING
-                continue
-            # The runner may have recorded its result, and let go, since we read the row.
-            for again in read("session = ? AND number = ?", (step.session, step.number)):
-                vars(step).update(vars(again))
-            if step.lease:
-                step.status = INTERRUPTED
-    return steps
 
 
 def session_scope(name: str) -> str:
     return f"session {name}"
+
+
+class Place:
+    """Where a name stands in its session: all that deciding on it, and adding to it, need."""
+
+    def __init__(
+        self,
+        name: str,
+        session: Session,
+        newest: Step | None,
+        enclosing: Step | None = None,
+        first_of_fan: Step | None = None,
+    ) -> None:
+        self.name, self.session, self.newest = name, session, newest
+        self.enclosing, self.first_of_fan = enclosing, first_of_fan
+
+    @property
+    def within(self) -> str | None:
+        """The name of the enclosing step, if this name is scoped by it."""
+        outer = self.enclosing
+        return outer.name if outer and self.name.startswith(f"{outer.name}/") else None
 
 
 class Ledger:
@@ -86,27 +68,19 @@ class Ledger:
         self.name = name or DEFAULT_SESSION
         self.named = name is not None
         self.scope = Scope(store.folder.path, self.name)
+        self.table = Table(store)
         self.payloads = Payloads(store)
 
-    def write(self, *, refuses_first: bool = False) -> Transaction:
-        return self.store.write(session_scope(self.name), refuses_first=refuses_first)
+    def write(self, name: str | None = None, *, refuses_first: bool = False) -> Transaction:
+        """A write to the session, or only to the steps of one name."""
+        return self.store.write(session_scope(self.name), part=name, refuses_first=refuses_first)
 
     def session(self) -> Session:
-        found = select_sessions(self.store, "WHERE name = ?", (self.name,))
-        session = found[0] if found else Session(name=self.name, lost=self.sessions_lost())
-        self.check_usable(session.archived)
-        return session
-
-    def sessions_lost(self) -> int:
-        """Whether a repair lost whole sessions, of which any that seems new may be one."""
-        return self.store.value("SELECT size FROM layers WHERE name = 'lost'") or 0
+        return self._usable(self.table.session(self.name))
 
     def own_session(self) -> Session:
         """The session, for a command that changes it."""
-        session = self.session()
-        if session.managed:
-            raise BadInput(f"session {self.name!r} is another program's, and only it may change it")
-        return session
+        return self._own(self.session())
 
     def check_usable(self, archived: float | None) -> None:
         if self._ambiguous:
@@ -117,28 +91,39 @@ class Ledger:
         if archived:
             raise Archived(
                 f"session {self.name!r} is archived: its steps can be neither skipped nor repeated",
-                f"name another with --session, or bring it back: agentmem import {self.name!r}",
+                Way("bring it back", "import", self.name),
+                Way("work in another", session="NAME"),
             )
 
-    def newest(self, session: Session, name: str, *, whole: bool = False) -> Step | None:
-        where = "session = ? AND name = ? AND standing = 'current'"
-        found = select_steps(self.store, where, (session.id, name), whole=whole)
-        return found[0] if found else None
+    def place(self, name: str) -> Place:
+        """Where a full name stands, for a command that may change it."""
+        return self.place_later(name, self.scope.enclosing())()
+
+    def place_later(self, name: str, inside: Enclosing | None) -> Callable[[], Place]:
+        """As `place`, but the database is not waited for until the result is called."""
+        fan = name.partition("/")[0] if "/" in name else None
+        found = self.table.look_up(self.name, name, inside.number if inside else None, fan)
+
+        def place() -> Place:
+            session, newest, outer, first = found()
+            if outer and inside and outer.name != inside.name:  # its session is no more
+                outer = None
+            return Place(name, self._own(self._usable(session)), newest, outer, first)
+
+        return place
 
     def numbered(self, session: Session, number: int, *, whole: bool = False) -> Step | None:
         if not 0 < number <= session.last_number:
             return None
-        where = "session = ? AND number = ?"
-        found = select_steps(self.store, where, (session.id, number), whole=whole)
-        return found[0] if found else None
+        return self.table.numbered(session.id, number, whole=whole)
 
     def find(self, session: Session, reference: str | int, *, whole: bool = False) -> Step | None:
-        """A step by name or else by number. `#3` and an int can only be numbers."""
+        """A step by name or else by number. An int can only be a number."""
         if isinstance(reference, int):
             return self.numbered(session, reference, whole=whole)
-        found = self.newest(session, self.scope.full_name(reference), whole=whole)
+        found = self.table.newest(session.id, self.scope.full_name(reference), whole=whole)
         digits = reference.strip().removeprefix("#")
-        if not found and digits.isdecimal():
+        if not found and digits.isdecimal() and len(digits) < 20:
             return self.numbered(session, int(digits), whole=whole)
         return found
 
@@ -148,87 +133,80 @@ class Ledger:
             raise BadInput(f"there is no step {reference!r} in session {self.name!r} to be parent")
         return parent.number
 
-    def not_done(self, session: Session, *, whole: bool = False) -> list[Step]:
-        """The newest step of each name that is running, unknown or failed."""
-        steps = select_steps(
-            self.store,
-            f"{NOT_DONE} AND standing = 'current' AND session = ?",
-            (session.id,),
-            whole=whole,
-        )
-        return sorted((s for s in steps if s.status != DONE), key=lambda step: step.number)
-
-    def add(
-        self,
-        session: Session,
-        name: str,
-        previous: Step | None,
-        fields: Record,
-        parent: str | int | None = None,
-    ) -> Step:
-        """Append a step that takes over from `previous`, the newest of its name."""
-        now = time.time()
+    def create(self, session: Session) -> None:
+        """Give the session its row, if it has none yet. Call in a write."""
         if not session.id:
-            row = {"name": session.name, "created": now, "updated": now, "lost": session.lost}
-            session.id = self.store.insert("sessions", row, "RETURNING id")[0][0]
-        step = Step(session=session.id, number=session.last_number + 1, name=name, started=now)
-        self._place(step, session, previous, parent)
-        vars(step).update(self._packed(step, fields))
-        if step.status in (DONE, FAILED):
-            step.ended = now
-        if previous:
-            self._update_row(previous, {"standing": SUPERSEDED})
-        self.store.insert("steps", vars(step))
+            session.created = session.updated = time.time()
+            self.table.add_session(session)
 
-        session.last_number = step.number
-        session.done += (step.status == DONE) - (previous is not None and previous.status == DONE)
-        if step.status == DONE:
-            session.head = step.number
-        self.store.execute(
-            """UPDATE sessions SET last_number = ?, done = ?, head = ?, updated = ?, finished = NULL
-            WHERE id = ?""",
-            (step.number, session.done, session.head, now, session.id),
-        )
+    def add(self, place: Place, fields: Record, parent: str | int | None = None) -> Step:
+        """Append a step that takes over from the newest of its name."""
+        step, number = self.add_unnumbered(place, fields, parent)
+        number()
         return step
 
-    def change(self, step: Step, fields: Record) -> None:
-        """Update a step that is not done yet."""
-        now = time.time()
-        if fields["status"] in (DONE, FAILED):
-            fields = {"ended": now, **fields}
-        self._update_row(step, self._packed(step, fields))
-        if step.status == DONE and step.standing == CURRENT:
-            self.store.execute(
-                "UPDATE sessions SET done = done + 1, head = ?, updated = ? WHERE id = ?",
-                (step.number, now, step.session),
-            )
-        else:
-            self.store.update("sessions", {"updated": now}, id=step.session)
+    def add_unnumbered(
+        self, place: Place, fields: Record, parent: str | int | None = None
+    ) -> tuple[Step, Callable[[], None]]:
+        """As `add`, but the step gets its number from a later call, which spares a round trip."""
+        session, previous = place.session, place.newest
+        self.create(session)
+        step = Step(session=session.id, name=place.name, started=time.time())
+        self._hang(step, place, parent)
+        if previous:
+            self._supersede(session, previous, step)
+        packed = self._packed(session.id, fields)
+        vars(step).update(fields | packed)
+        if step.status in (DONE, FAILED):
+            step.ended = step.started
+        number = self.table.add(step, replaces_done=bool(previous and previous.status == DONE))
+        if any(map(self.payloads.is_apart, packed.values())):
+            number()
+            self._register(step, packed)
+        return step, number
 
-    def recount(self, session: Session, head: int | None) -> None:
-        """After steps were taken away: what they superseded counts again."""
-        self.store.execute(
-            """UPDATE steps SET standing = 'current' WHERE session = ? AND number IN (
-                SELECT max(number) FROM steps old WHERE session = ? AND standing = 'superseded'
-                AND NOT EXISTS (SELECT 1 FROM steps
-                    WHERE session = old.session AND name = old.name AND standing = 'current')
-                GROUP BY name)""",
-            (session.id, session.id),
-        )
-        # Two counts, since each has an index to itself, where one would read every row.
-        current = "SELECT count(*) FROM steps WHERE session = ? AND standing = 'current'"
-        done = self.store.value(current, (session.id,)) - self.store.value(
-            f"{current} AND {NOT_DONE}", (session.id,)
-        )
-        changes = {"head": head, "done": done, "updated": time.time(), "finished": None}
-        self.store.update("sessions", changes, id=session.id)
+    def end(
+        self, step: Step, fields: Record, *, only_if_running: bool = False
+    ) -> Callable[[], bool]:
+        """Give a whole step its next status. The result says whether the step was there for it."""
+        packed = self._packed(step.session, fields)
+        changes = {"lease": None, **fields, **packed}
+        if changes["status"] in (DONE, FAILED) and step.status != DONE:
+            changes.setdefault("ended", time.time())
+        outcome = {}
+        if changes["status"] == DONE and (step.outcome or changes.get("outcome")):
+            from agentmem.steps.lineage import new_outcome
 
-    def record(self, step: Step) -> Record:
+            outcome = new_outcome(Step(**vars(step) | changes))
+        was_there = self.table.complete(
+            step, changes | outcome, changed=bool(outcome), only_if_running=only_if_running
+        )
+        if any(map(self.payloads.is_apart, packed.values())) and was_there():
+            self._register(step, packed)
+
+        def take_over(lease: str | None = step.lease) -> None:
+            if lease and not changes["lease"] and was_there():
+                self.store.leases.discard(lease)  # the step is over, so it has no more to tell
+
+        self.store.after_commit(take_over)
+
+        def applied() -> bool:
+            if was_there():
+                vars(step).update(changes | outcome)
+            return was_there()
+
+        return applied
+
+    def update(self, step: Step, fields: Record) -> None:
+        """Change what does not bear on a step's status."""
+        packed = self._packed(step.session, fields)
+        self.table.update(step, fields | packed)
+        self._register(step, {field: getattr(step, field) for field in PACKED if field in fields})
+
+    def whole(self, step: Step) -> WholeStep:
         """A whole step as users see it, with its exact input and data."""
-        record = step.record()
-        record["input"] = self.payloads.value(step.input)
-        record["data"] = self.payloads.value(step.data)
-        return record
+        value = self.payloads.value
+        return {**step.result(), "input": value(step.input), "data": value(step.data)}
 
     def masked_data(self, step: Step) -> str | None:
         """A whole step's data as JSON that is fit for Markdown or a prompt."""
@@ -236,40 +214,54 @@ class Ledger:
             return step.masked
         return mask_json(b"".join(self.payloads.pieces(step.data)))
 
-    def _place(
-        self, step: Step, session: Session, previous: Step | None, parent: str | int | None
-    ) -> None:
-        """Give the step its parent: the first that applies of five, as docs/steps.md lists them."""
-        if enclosing := self.scope.enclosing():
-            step.enclosing = enclosing[0]
-        first_of_fan = None
-        if "/" in step.name:
-            prefix = step.name.partition("/")[0]
-            first_of_fan = self.store.one(
-                "SELECT parent FROM steps WHERE session = ? AND fan = ?", (session.id, prefix)
-            )
-            if not first_of_fan:
-                step.fan = prefix
-        if parent is not None:
-            step.parent = self.parent_number(session, parent)
-        elif previous and previous.status in (FAILED, *UNKNOWN):
-            step.parent = previous.parent
-        elif enclosing:
-            step.parent = enclosing[0]
-        else:
-            step.parent = first_of_fan[0] if first_of_fan else session.head
+    def _usable(self, session: Session | None) -> Session:
+        session = session or Session(name=self.name, lost=int(self.table.has_lost_sessions()))
+        self.check_usable(session.archived)
+        return session
 
-    def _packed(self, step: Step, fields: Record) -> Record:
-        return fields | {
-            field: self.payloads.pack(step, field, fields[field])
+    def _own(self, session: Session) -> Session:
+        if session.managed:
+            raise BadInput(f"session {self.name!r} is another program's, and only it may change it")
+        return session
+
+    def _hang(self, step: Step, place: Place, parent: str | int | None) -> None:
+        """Give the step its parent: the first that applies of five, as docs/steps.md lists them."""
+        previous, outer, first = place.newest, place.enclosing, place.first_of_fan
+        if outer:
+            step.enclosing = outer.number
+        if "/" in step.name and not first:
+            step.fan = step.name.partition("/")[0]
+        if parent is not None:
+            step.parent = self.parent_number(place.session, parent)
+        elif previous and previous.status in (FAILED, WAITING, *UNKNOWN):
+            step.parent = previous.parent
+        elif outer:
+            step.parent = outer.number
+        else:
+            step.parent = first.parent if first else place.session.head
+
+    def _supersede(self, session: Session, previous: Step, step: Step) -> None:
+        if previous.key or previous.call:
+            from agentmem.steps.lineage import handed_on
+
+            was_done = previous.status == DONE
+            vars(step).update(handed_on(session, previous, anew=was_done, renews=was_done))
+        changes: Record = {"standing": SUPERSEDED}
+        if lease := previous.lease:
+            changes |= {"status": previous.status, "lease": None}
+            if self.store.leases.state(lease) == ALIVE:  # no attempt may start beside these
+                step.lease = lease
+            else:
+                self.store.after_commit(partial(self.store.leases.discard, lease))
+        self.table.update(previous, changes)
+
+    def _packed(self, session: int, fields: Record) -> dict[str, bytes]:
+        return {
+            field: self.payloads.put(session, field, fields[field])
             for field in PACKED
             if fields.get(field) is not None
         }
 
-    def _update_row(self, step: Step, changes: Record) -> None:
-        if step.lease and not changes.get("lease"):
-            # The step is over for good, so its lease has nothing more to tell.
-            changes = {"status": step.status, **changes, "lease": None}
-            self.store.after_commit(partial(self.store.leases.discard, step.lease))
-        self.store.update("steps", changes, session=step.session, number=step.number)
-        vars(step).update(changes)
+    def _register(self, step: Step, packed: Mapping[str, bytes | None]) -> None:
+        for field, content in packed.items():
+            self.payloads.register(step, field, content)

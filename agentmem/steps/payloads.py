@@ -9,15 +9,15 @@ from __future__ import annotations
 
 import json
 
-from agentmem.store.base import Damaged
+from agentmem.store.base import Damaged, placeholders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator
+    from collections.abc import Collection, Iterable, Iterator
 
     from agentmem.steps.model import Step
     from agentmem.store.base import Store
-    from agentmem.values import Json
+    from agentmem.values import Json, Record
 
 INLINE = 2048
 _HASH = 16
@@ -25,6 +25,8 @@ _WORTH_A_DELTA = 4096
 # Every 32nd delta reaches back 32 generations, every 1,024th 1,024, and so on. A read then applies
 # a few dozen deltas however long the history is, and each byte is stored two or three times.
 _STRIDE = 32
+_UNUSED = """NOT EXISTS (SELECT 1 FROM payload_uses WHERE payload_uses.hash = payloads.hash)
+    AND NOT EXISTS (SELECT 1 FROM payloads delta WHERE delta.base = payloads.hash)"""
 
 
 class BadPayload(Damaged):
@@ -37,28 +39,35 @@ class Payloads:
 
     def pack(self, step: Step, field: str, content: bytes | Iterable[bytes]) -> bytes:
         """What the row holds for `content`, which comes whole or in pieces. Call in a write."""
-        if isinstance(content, bytes):
-            if len(content) <= INLINE and content[:1] != b"\0":
-                return content
-            hashes = [self._put(content, self._likely_bases(step, field, len(content)))]
-        else:
-            hashes = [self._put(piece, ()) for piece in content]
-        packed = b"\0" + b"".join(hashes)
-        self.register(step, field, packed)
+        packed = self.put(step.session, field, content)
+        if self.is_apart(packed):
+            self.register(step, field, packed)
         return packed
+
+    def put(self, session: int, field: str, content: bytes | Iterable[bytes]) -> bytes:
+        """As `pack`, but the same write has yet to `register` what is apart."""
+        if not isinstance(content, bytes):
+            return b"\0" + b"".join(self._put(piece, ()) for piece in content)
+        if len(content) <= INLINE and content[:1] != b"\0":
+            return content
+        return b"\0" + self._put(content, self._likely_bases(session, field, len(content)))
+
+    @staticmethod
+    def is_apart(packed: bytes) -> bool:
+        return packed[:1] == b"\0"
 
     def extend(self, step: Step, field: str, packed: bytes | None, more: bytes) -> bytes:
         """What the row holds once `more` is appended. The pieces so far are not read again."""
         if not packed or packed[0]:
             return self.pack(step, field, (packed or b"") + more)
-        digest = self._put(more, self._likely_bases(step, field, len(more)))
+        digest = self._put(more, self._likely_bases(step.session, field, len(more)))
         self._store.execute(
             "INSERT INTO payload_uses VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING",
             (step.session, step.number, field, digest),
         )
         return packed + digest
 
-    def register(self, step: Step, field: str, packed: bytes) -> None:
+    def register(self, step: Step, field: str, packed: bytes | None) -> None:
         """Note that the step uses these pieces, which keeps them from being swept away."""
         place = (step.session, step.number, field)
         self._store.execute(
@@ -108,6 +117,35 @@ class Payloads:
             return row
         raise _damaged(digest)
 
+    def release(self, session: int, numbers: Collection[int]) -> None:
+        """These steps are being deleted."""
+        where = f"session = ? AND number IN ({placeholders(len(numbers))})"
+        self._store.execute(f"DELETE FROM payload_uses WHERE {where}", (session, *numbers))
+
+    def release_all(self) -> None:
+        self._store.execute("DELETE FROM payload_uses")
+
+    def hashes(self, *, only_unused: bool = False) -> Iterator[bytes]:
+        from agentmem.store.walk import walk
+
+        where = _UNUSED if only_unused else "1 = 1"
+        return (row["hash"] for row in walk(self._store, "payloads", ["hash"], where=where))
+
+    def delete_if_unused(self, digest: bytes) -> bytes | None:
+        """Returns its base, which may now be unused in its turn."""
+        sql = f"DELETE FROM payloads WHERE hash = ? AND {_UNUSED} RETURNING base"
+        base: bytes | None = self._store.value(sql, (digest,))
+        return base
+
+    def delete(self, digest: bytes) -> None:
+        self._store.execute("DELETE FROM payloads WHERE hash = ?", (digest,))
+
+    def restore(self, row: Record) -> None:
+        """Add a piece as another store held it. This one may hold its base later in a chain."""
+        below = self._store.value("SELECT generation FROM payloads WHERE hash = ?", (row["base"],))
+        generation = max(row["generation"], (below or 0) + 1) if row["base"] else row["generation"]
+        self._store.insert("payloads", row | {"generation": generation})
+
     def _chain(self, digest: bytes) -> list[tuple[bytes, int, bytes | None, bytes]]:
         """(hash, generation, base, body) from the whole piece up to this one."""
         return self._store.all(
@@ -154,7 +192,7 @@ class Payloads:
                 return base, generation, body
         return None, 0, content
 
-    def _likely_bases(self, step: Step, field: str, size: int) -> Iterator[tuple[bytes, int]]:
+    def _likely_bases(self, session: int, field: str, size: int) -> Iterator[tuple[bytes, int]]:
         """The session's last few large values: the newest first, then those of a like size."""
         if size < _WORTH_A_DELTA:
             return
@@ -162,7 +200,7 @@ class Payloads:
             """SELECT p.hash, generation, size FROM payload_uses u
             JOIN payloads p ON p.hash = u.hash WHERE session = ? AND field = ?
             ORDER BY number DESC LIMIT 8""",
-            (step.session, field),
+            (session, field),
         )
         for digest, generation, _ in (
             recent[:1] + sorted(recent[1:], key=lambda row: abs(row[2] - size))[:2]

@@ -4,83 +4,205 @@ from __future__ import annotations
 
 import time
 
-from agentmem.exceptions import NeedsDecision
+from agentmem.exceptions import NeedsDecision, Waiting
+from agentmem.steps import rules
+from agentmem.steps.model import INTERRUPTED, RESULT_CUT, RUNNING, WAITING
 from agentmem.values.times import timestamp
+from agentmem.ways import Way
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.model import Step
+    from agentmem.steps.rules import Change, Facts
 
-_STALE_AFTER = 12 * 3600
+_LISTED = 10
 
 
-def still_running(step: Step, *hints: str) -> NeedsDecision:
+def refusal(
+    ledger: Ledger, name: str, step: Step | None, reason: str, facts: Facts
+) -> NeedsDecision:
+    """For what `rules.decide` refuses."""
+    if reason == rules.LOST or not step:
+        return possibly_lost(ledger, name)
+    if reason == RUNNING:
+        return still_running(step, Way("wait for it", wait=True))
+    if reason == rules.LINGERING:
+        return lingering(step, Way("wait for them", wait=True))
+    if reason == WAITING:
+        return waiting(ledger, step)
+    if reason == rules.CHANGED:
+        return _changed(ledger, step, rules.counting(facts.changes, {}), facts.causes)
+    if reason == rules.STALE:
+        return _stale(ledger, step, facts.causes)
+    if reason == rules.NOT_KEPT:
+        return _not_kept(ledger, step)
+    if reason == rules.OLD:
+        return _old(step)
+    if reason == rules.FOREIGN:
+        return _foreign(step)
+    return _unknown(ledger, step, silent=reason == rules.SILENT)
+
+
+def still_running(step: Step, *hints: str | Way) -> NeedsDecision:
     where = f" on {step.host}" if step.host else ""
     since = timestamp(step.started)
     return NeedsDecision(f"{_label(step)} is still running{where}, since {since}", *hints)
 
 
-def unknown_outcome(ledger: Ledger, step: Step, cause: str = "") -> NeedsDecision:
-    cause = cause or ("was interrupted" if step.status == "interrupted" else "began")
+def lingering(step: Step, *hints: str | Way) -> NeedsDecision:
+    where = f" on {step.host}" if step.host else ""
+    return NeedsDecision(
+        f"{_label(step)} has ended, but processes that it started are still running{where}",
+        "end them first; no new attempt starts beside them",
+        *hints,
+    )
+
+
+def waiting(ledger: Ledger, step: Step) -> Waiting:
+    question = f": {step.why}" if step.why else ""
+    return Waiting(
+        f"{_label(step)} is waiting for an answer{question}", *ways_to_settle(ledger, step)
+    )
+
+
+def settle_first(ledger: Ledger, step: Step, *or_else: Way) -> NeedsDecision:
+    state = "is waiting for an answer" if step.status == WAITING else "may have taken effect"
+    ways = ways_to_settle(ledger, step)
+    return NeedsDecision(f"{_label(step)} {state}; settle it first", *ways, *or_else)
+
+
+def ways_to_settle(ledger: Ledger, step: Step) -> list[Way]:
+    """For a step that is unknown or waiting."""
+    if step.status == WAITING:
+        return [
+            settling(ledger, step.name, "agree", done=True),
+            settling(ledger, step.name, "decline", failed=True),
+        ]
+    ways = [settling(ledger, step.name, "it happened", done=True)]
+    kind = step.called.get("kind")
+    if kind == "command":
+        ways.append(settling(ledger, step.name, "and its output is used", done=True, stdout="TEXT"))
+    elif kind == "function":
+        ways.append(settling(ledger, step.name, "and its result is used", done=True, data="JSON"))
+    return [*ways, settling(ledger, step.name, "it did not", failed=True)]
+
+
+def settling(ledger: Ledger, name: str, purpose: str, **options: object) -> Way:
+    name = f"/{name}" if ledger.scope.enclosing() or name[0] == "-" else name
+    return Way(purpose, "settle", name, **options, session=ledger.name if ledger.named else None)
+
+
+def possibly_lost(ledger: Ledger, name: str) -> NeedsDecision:
+    return NeedsDecision(
+        f"steps of this session may be missing from the record, so whether {name!r} ran is unknown",
+        settling(ledger, name, "it happened", done=True),
+        settling(ledger, name, "it did not", failed=True),
+        Way("safe to repeat", idempotent=True),
+        Way("ask the world", check="COMMAND"),
+        Way("let every such step run", "doctor", accept_loss=True),
+    )
+
+
+def _not_kept(ledger: Ledger, step: Step) -> NeedsDecision:
+    if step.called.get("kind") == "command":
+        ways = [settling(ledger, step.name, "give its output", done=True, stdout="TEXT")]
+        if step.cut == RESULT_CUT:
+            ways.append(Way("skip it without output", no_replay=True))
+    else:
+        ways = [settling(ledger, step.name, "give its result", done=True, data="JSON")]
+    return NeedsDecision(
+        f"{_label(step)} is done, but its result was not kept whole and cannot be replayed",
+        *ways,
+        settling(ledger, step.name, "run it again", failed=True),
+    )
+
+
+def output_not_made(ledger: Ledger, step: Step, changes: Sequence[Change]) -> NeedsDecision:
+    return NeedsDecision(
+        f"{_label(step)} ended well, but did not make its output",
+        *_lines(changes),
+        settling(ledger, step.name, "run it again", failed=True),
+        settling(ledger, step.name, "it needs no such file", done=True),
+    )
+
+
+def _unknown(ledger: Ledger, step: Step, *, silent: bool) -> NeedsDecision:
+    if silent:
+        cause = f"went silent on {step.host}, where it may still be at work"
+    else:
+        cause = "was interrupted" if step.status == INTERRUPTED else "began"
+        cause += f" ({step.error})" if step.error else ""
     return NeedsDecision(
         f"{_label(step)} {cause}; whether it took effect is unknown",
         *ways_to_settle(ledger, step),
-        "safe to repeat:  add --idempotent, or --again for this once",
-        "ask the world:   add --check COMMAND (exit 0: it happened, 1: it did not)",
+        Way("safe to repeat", idempotent=True),
+        *([] if silent else [Way("ask the world", check="COMMAND")]),
     )
 
 
-def settle_first(ledger: Ledger, step: Step, or_force: str) -> NeedsDecision:
-    return NeedsDecision(
-        f"{_label(step)} may have taken effect; settle it first",
-        *ways_to_settle(ledger, step),
-        or_force,
-    )
-
-
-def ways_to_settle(ledger: Ledger, step: Step) -> list[str]:
-    from shlex import quote
-
-    name = f"/{step.name}" if ledger.scope.enclosing() or step.name[0] == "-" else step.name
-    session = f" --session {quote(ledger.name)}" if ledger.named else ""
-    settle = f"agentmem checkpoint {quote(name)}{session}"
-    result = " --stdout TEXT" if step.called.get("kind") == "command" else ""
-    return [f"it happened:     {settle}{result}", f"it did not:      {settle} --status failed"]
-
-
-def possibly_lost(name: str) -> NeedsDecision:
-    return NeedsDecision(
-        f"a repair may have lost steps of this session, so whether {name!r} ran is unknown",
-        "record what happened with agentmem checkpoint, or add --idempotent, --again or --check",
-        "or accept the loss: agentmem doctor --accept-loss",
-    )
-
-
-def changed(step: Step, changes: list[str]) -> NeedsDecision:
+def _changed(
+    ledger: Ledger, step: Step, changes: Sequence[Change], causes: Sequence[str]
+) -> NeedsDecision:
+    cures: list[str | Way] = []
+    if moved := [c.part.partition(" ")[2] for c in changes if c.part.startswith("variable ")]:
+        cures = [
+            Way("it makes no difference", ignore_env=moved[:_LISTED]),
+            f"a value that moves can be a step: {moved[0]}=$(agentmem run stamp -- date +%s)",
+        ]
     return NeedsDecision(
         f"{_label(step)} is done, but not as it is asked for now",
-        *changes,
-        "run it anew with --again, or with --idempotent whenever it changes; or use another name",
+        *_lines(changes),
+        *causes,
+        *_ways_past(ledger, step),
+        *cures,
+        "if it is other work, give it another name",
     )
 
 
-def not_kept(step: Step) -> NeedsDecision:
+def _stale(ledger: Ledger, step: Step, causes: Sequence[str]) -> NeedsDecision:
     return NeedsDecision(
-        f"{_label(step)} is done, but its result was not kept whole and cannot be replayed",
-        "skip it without output with --no-replay, or run it anew with --again",
+        f"{_label(step)} is done, but stale: what it was built on has been done anew",
+        *causes,
+        *_ways_past(ledger, step),
+        Way("it follows only some steps", after=["STEP"]),
     )
 
 
-def refuse_if_stale(ledger: Ledger, name: str, ended: float) -> None:
+def _ways_past(ledger: Ledger, step: Step) -> list[Way]:
+    return [
+        settling(ledger, step.name, "run it again", failed=True),
+        settling(ledger, step.name, "what it did still holds", done=True),
+        Way("always safe to repeat", idempotent=True),
+    ]
+
+
+def _old(step: Step) -> NeedsDecision:
     """Tonight's job must not skip last night's steps unasked."""
-    if not ledger.named and (age := time.time() - ended) > _STALE_AFTER:
-        raise NeedsDecision(
-            f"step {name!r} was done {age / 3600:.0f} hours ago, in the unnamed session",
-            "continue that work:  add --session default",
-            "start afresh:        agentmem finish",
-            "never be asked:      name each run, as in AGENTMEM_SESSION=nightly-$(date +%F)",
-        )
+    hours = (time.time() - (step.ended or 0)) / 3600
+    when = f"{hours:.0f} hours ago" if hours > 0 else "by a clock that was set ahead"
+    return NeedsDecision(
+        f"step {step.name!r} was done {when}, in the unnamed session",
+        Way("continue that work", session="default"),
+        Way("start afresh", "finish"),
+        "agentmem job gives each run of a script a session of its own",
+    )
+
+
+def _foreign(step: Step) -> NeedsDecision:
+    return NeedsDecision(
+        f"step {step.name!r} was done in another conversation, at {timestamp(step.ended)}",
+        Way("this is new work", again=True),
+        Way("continue that work", session="default"),
+        Way("start afresh", "finish"),
+    )
+
+
+def _lines(changes: Sequence[Change]) -> list[str]:
+    lines = [line for change in changes[:_LISTED] for line in change.lines]
+    return [*lines, f"and {len(changes) - _LISTED:,} more"] if changes[_LISTED:] else lines
 
 
 def _label(step: Step) -> str:

@@ -4,24 +4,43 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from contextvars import ContextVar
 from os.path import realpath
 
+from agentmem.exceptions import BadInput
+from agentmem.steps.rules import is_old
 from agentmem.values.checks import check_name
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentmem.values import Json
+    from agentmem.exceptions import NeedsDecision
+    from agentmem.steps.ledger import Ledger
+    from agentmem.steps.model import Step
+    from agentmem.steps.rules import Facts
 
-# The innermost running step: [folder, session, number, name]. A command gets it in its
-# environment, and a function in its context.
 VARIABLE = "AGENTMEM_STEP"
-inside: ContextVar[Json] = ContextVar(VARIABLE, default=None)
+JOB_VARIABLE = "AGENTMEM_JOB"  # names the file in which a job hears of refusals
 
+_AGENTS = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
 _CI_RUNS = {
     "GITHUB_ACTIONS": ("github", "GITHUB_RUN_ID", "GITHUB_JOB"),
     "GITLAB_CI": ("gitlab", "CI_PIPELINE_ID", "CI_JOB_NAME"),
 }
+
+
+class Enclosing:
+    """The innermost running step. A command gets it in `VARIABLE`, and a function in `inside`."""
+
+    def __init__(self, folder: str, session: str, number: int, name: str) -> None:
+        self.folder, self.session, self.number, self.name = folder, session, number, name
+        self.was_used = False  # by a call in this process, so that steps may be nested in it
+
+    def as_variable(self) -> str:
+        return json.dumps([self.folder, self.session, self.number, self.name])
+
+
+inside: ContextVar[Enclosing | None] = ContextVar(VARIABLE, default=None)
 
 
 def session_name(given: str | None) -> str | None:
@@ -48,29 +67,79 @@ def ci_session() -> str | None:
     return None
 
 
+def tell_job(refusal: NeedsDecision) -> None:
+    """A script may swallow a refusal, and its job must not then pass for complete."""
+    try:
+        if path := os.environ.get(JOB_VARIABLE):
+            with open(os.open(path, os.O_WRONLY | os.O_APPEND), "w") as file:
+                file.write(json.dumps(refusal.message) + "\n")
+    except OSError:
+        pass  # the job has ended
+
+
 class Scope:
     """The enclosing step, if it is one of this folder's and session's."""
 
     def __init__(self, folder: str, session: str) -> None:
         self._folder, self._session = folder, session
-        try:
-            self._inherited = json.loads(os.environ.get(VARIABLE) or "null")
-        except ValueError:
-            self._inherited = None
+        self._inherited = _from_variable(os.environ.get(VARIABLE))
 
-    def enclosing(self) -> tuple[int, str] | None:
+    def enclosing(self) -> Enclosing | None:
         step = inside.get() or self._inherited
-        if not isinstance(step, list) or len(step) != 4 or step[1] != self._session:
+        if not step or step.session != self._session:
             return None
-        here = step[0] == self._folder or realpath(step[0]) == realpath(self._folder)
-        return (step[2], step[3]) if here else None
+        if step.folder != self._folder and realpath(step.folder) != realpath(self._folder):
+            return None
+        step.was_used = True
+        return step
 
     def full_name(self, name: str) -> str:
         name = check_name(name, "step name")
         if name[0] == "/":
             return check_name(name.lstrip("/"), "step name")
         enclosing = self.enclosing()
-        return check_name(f"{enclosing[1]}/{name}", "step name") if enclosing else name
+        return check_name(f"{enclosing.name}/{name}", "step name") if enclosing else name
 
-    def within(self, number: int, name: str) -> Json:
-        return [self._folder, self._session, number, name]
+    def full_prefix(self, prefix: str) -> str:
+        """Scoping trims a name's ends, but a prefix may be empty or end in a space."""
+        return self.full_name(prefix + "x")[:-1]
+
+    def within(self, step: Step) -> Enclosing:
+        return Enclosing(self._folder, self._session, step.number, step.name)
+
+
+def _from_variable(text: str | None) -> Enclosing | None:
+    try:
+        parts = json.loads(text) if text else None
+    except (ValueError, RecursionError):
+        return None
+    is_ours = isinstance(parts, list) and list(map(type, parts)) == [str, str, int, str]
+    return Enclosing(*parts) if is_ours and parts and 0 < parts[2] < 2**62 else None
+
+
+def is_number(name: str) -> bool:
+    return name.startswith("#") and name[1:].isdecimal()
+
+
+def refuse_number(name: str) -> None:
+    if is_number(name):
+        raise BadInput(f"{name} is how a step's number is written, so no step can be called that")
+
+
+def conversation(ledger: Ledger) -> str | None:
+    """That of the coding agent which makes this call. Only the unnamed session asks for it."""
+    if ledger.named or not any(map(os.environ.__contains__, _AGENTS)):
+        return None
+    from agentmem.steps.conversations import current
+
+    return current(ledger.store.folder)
+
+
+def note_age(ledger: Ledger, facts: Facts, step: Step) -> None:
+    """Whether a done step of the unnamed session may belong to other work than the caller's."""
+    if not ledger.named:
+        facts.old = is_old(step.ended or step.started, time.time())
+        if step.conversation and conversation(ledger):
+            from agentmem.steps.conversations import carries_on
+
+            facts.foreign = not carries_on(ledger.store.folder, step.conversation)

@@ -1,51 +1,66 @@
-"""Listing sessions and finishing them."""
+"""Listing sessions, finishing them, and marking one whose record may have gaps."""
 
 from __future__ import annotations
 
 import time
 
-from agentmem.steps.ledger import select_sessions
-from agentmem.steps.model import DEFAULT_SESSION, RUNNING, UNKNOWN
-from agentmem.steps.refusals import settle_first, still_running
+from agentmem.steps.model import DEFAULT_SESSION, RUNNING, UNKNOWN, WAITING
+from agentmem.steps.table import Table
 from agentmem.values.checks import row_limit
-from agentmem.values.text import prose
+from agentmem.values.text import typed_prose
+from agentmem.ways import Way
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from agentmem.results.steps import SessionResult
     from agentmem.steps.ledger import Ledger
+    from agentmem.steps.model import Session
     from agentmem.store.base import Store
-    from agentmem.values import Record
 
 
-def list_sessions(store: Store, limit: int | None) -> list[Record]:
+def list_sessions(store: Store, limit: int | None) -> list[SessionResult]:
     """The sessions, the most recently used first."""
-    sessions = select_sessions(store, "ORDER BY updated DESC LIMIT ?", (row_limit(limit),))
-    return [session.record() for session in sessions]
+    return [session.result() for session in Table(store).recent_sessions(row_limit(limit))]
 
 
-def finish(ledger: Ledger, summary: str | None, *, force: bool) -> Record:
+def finish(ledger: Ledger, summary: str | None, *, force: bool) -> SessionResult:
     with ledger.write():
         session = ledger.own_session()
-        for step in () if force else ledger.not_done(session):
-            if step.status == RUNNING:
-                raise still_running(step, "wait for it, or finish with --force")
-            if step.status in UNKNOWN:
-                raise settle_first(ledger, step, "or finish with --force")
+        if not force:
+            refuse_if_unsettled(ledger, session, Way("or finish anyway", force=True))
         session.finished = session.updated = time.time()
         if summary is not None:
-            session.summary = prose(summary)
+            session.summary = typed_prose(summary, "the summary", ledger.store.folder.notify)
         if session.id:  # without steps there is nothing to put away
             if session.name == DEFAULT_SESSION:
-                session.name = _dated_name(ledger.store)
-            changes = {key: getattr(session, key) for key in ("name", "finished", "summary")}
-            ledger.store.update("sessions", changes | {"updated": session.updated}, id=session.id)
-    return session.record()
+                session.name = dated_name(ledger.table, DEFAULT_SESSION)
+            columns = ("name", "finished", "updated", "summary")
+            ledger.table.update_session(session, {each: getattr(session, each) for each in columns})
+    return session.result()
 
 
-def _dated_name(store: Store) -> str:
-    name = dated = time.strftime(f"{DEFAULT_SESSION}-%Y-%m-%d-%H%M%S", time.gmtime())
+def refuse_if_unsettled(ledger: Ledger, session: Session, *or_else: Way) -> None:
+    for step in ledger.table.not_done(session.id):
+        if step.status in (RUNNING, WAITING, *UNKNOWN):
+            from agentmem.steps.refusals import settle_first, still_running
+
+            if step.status == RUNNING:
+                raise still_running(step, "wait for it", *or_else)
+            raise settle_first(ledger, step, *or_else)
+
+
+def mark_lost(ledger: Ledger) -> None:
+    """Steps may have run that are not on record, so none that is not done may run blindly."""
+    with ledger.write():
+        session = ledger.own_session()
+        ledger.create(session)
+        ledger.table.update_session(session, {"lost": session.clock + 1})
+
+
+def dated_name(table: Table, stem: str) -> str:
+    name = dated = stem + time.strftime("-%Y-%m-%d-%H%M%S", time.gmtime())
     count = 1
-    while select_sessions(store, "WHERE name = ?", (name,)):
+    while table.session(name):
         count += 1
         name = f"{dated}-{count}"
     return name

@@ -22,11 +22,11 @@ def views(schema: str, time: Callable[[str], str], text: Callable[[str], str]) -
             CASE WHEN archived IS NOT NULL THEN 'archived'
                  WHEN finished IS NOT NULL THEN 'finished' ELSE 'open' END AS status,
             last_number AS steps, done, {time("created")} AS created, {time("updated")} AS updated,
-            {time("finished")} AS finished, summary
+            {time("finished")} AS finished, summary, job
             FROM {schema}.sessions""",
         "steps": f"""SELECT s.name AS session, number, t.name, status, standing, parent,
             {time("started")} AS started, {time("ended")} AS ended, ended - started AS duration,
-            exit_code, why, error, fingerprint, host,
+            t.exit_code, why, error, fingerprint, host,
             {text("input")} AS input, {text("data")} AS data, {text("output")} AS stdout
             FROM {schema}.steps t JOIN {schema}.sessions s ON s.id = t.session
             WHERE s.archived IS NULL""",

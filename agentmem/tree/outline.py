@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 
 from agentmem.redaction import redact
-from agentmem.steps.ledger import select_sessions, select_steps
 from agentmem.steps.model import DONE, FAILED, INTERRUPTED, RUNNING, STARTED
 from agentmem.steps.queries import last_done
 from agentmem.steps.refusals import ways_to_settle
@@ -78,48 +77,52 @@ def outline(project: Project, *, all: bool = False) -> Outline:
     if stop:
         result.resumes = stop
         if stop.state == UNSETTLED and (step := ledger.numbered(session, stop.number)):
-            result.ways_on = ways_to_settle(ledger, step)
+            result.ways_on = [
+                f"{way.purpose + ':':24}{way.as_command()}" for way in ways_to_settle(ledger, step)
+            ]
     elif not session.finished and not totals[RUNNING] and (last := last_done(ledger, session)):
         result.resumes = step_row(last)
     if not rows:
-        for other in select_sessions(ledger.store, "ORDER BY updated DESC LIMIT 1"):
+        for other in ledger.table.recent_sessions(1):
             result.other_session = None if other.name == session.name else other.name
     return result
 
 
 def _newest(ledger: Ledger, session: Session, *, all: bool) -> Iterator[Row]:
-    where = f"session = ? AND number < ? ORDER BY number DESC LIMIT {WINDOW}"
     before = session.last_number + 1
-    while page := select_steps(ledger.store, where, (session.id, before)):
+    while page := ledger.table.latest(session.id, before, WINDOW):
         yield from map(step_row, page)
         before = page[-1].number if all else 0
 
 
 def _earlier(ledger: Ledger, session: Session, before: int) -> list[Row]:
     """A row for the steps before the window, and under it those of them that need attention."""
-    store, values = ledger.store, (session.id, before)
+    table = ledger.table
 
-    def among(standing: str, condition: str) -> str:  # spelt so as to use the index steps_not_done
-        return f"""status <> 'done' AND standing = '{standing}' AND {condition}
-            AND session = ? AND number < ?"""
-
-    def read(where: str) -> list[Row]:
-        return [step_row(step) for step in select_steps(store, where, values)]
-
-    def count(where: str) -> int:
-        return int(store.value(f"SELECT count(*) FROM steps WHERE {where}", values))
+    def read(statuses: list[str], leased: bool | None, limit: int, newest_first: bool) -> list[Row]:
+        steps = table.with_status(
+            statuses,
+            session=session.id,
+            before=before,
+            leased=leased,
+            newest_first=newest_first,
+            limit=limit,
+        )
+        return list(map(step_row, steps))
 
     # Only its lease tells whether such a step is running or interrupted, so all are read.
-    rows = read(among("current", f"status IN ('{RUNNING}', '{INTERRUPTED}') AND lease IS NOT NULL"))
-    for state, condition in (
-        (FAILED, f"status = '{FAILED}'"),
-        (UNSETTLED, f"status = '{STARTED}'"),
-        (UNSETTLED, f"status = '{INTERRUPTED}' AND lease IS NULL"),
+    rows = read([RUNNING, INTERRUPTED], True, before, False)
+    for state, status, leased in (
+        (FAILED, FAILED, None),
+        (UNSETTLED, STARTED, None),
+        (UNSETTLED, INTERRUPTED, False),
     ):
-        where = among("current", condition)
-        rows += (first := read(f"{where} ORDER BY number LIMIT {TROUBLE[0]}"))
-        if first and (left := count(where) - len(first)) > 0:
-            rows += read(f"{where} ORDER BY number DESC LIMIT {min(left, TROUBLE[1])}")
+        rows += (first := read([status], leased, TROUBLE[0], False))
+        total = first and table.count_with_status(
+            [status], session=session.id, before=before, leased=leased
+        )
+        if total and (left := total - len(first)) > 0:
+            rows += read([status], leased, min(left, TROUBLE[1]), True)
             if left > TROUBLE[1]:
                 rows.append(
                     summary_row(FOLD, Counter({state: left - TROUBLE[1]}), first[-1].number)
@@ -129,8 +132,9 @@ def _earlier(ledger: Ledger, session: Session, before: int) -> list[Row]:
     for row in rows:
         row.depth, row.forks = 1, True
         tally.update(row.tally or [row.state])
-    stopped = f"status IN ('{FAILED}', '{STARTED}', '{INTERRUPTED}')"
-    tally[RETRIED] = count(among("superseded", stopped))
+    tally[RETRIED] = table.count_with_status(
+        [FAILED, STARTED, INTERRUPTED], session=session.id, standing="superseded", before=before
+    )
     return [summary_row(EARLIER, tally, before - 1), *sorted(rows, key=lambda row: row.number)]
 
 

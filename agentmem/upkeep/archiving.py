@@ -13,14 +13,12 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from agentmem.layers.layer import short_hash
-from agentmem.steps.ledger import Ledger, select_sessions, select_steps, session_scope
+from agentmem.steps.ledger import Ledger, session_scope
 from agentmem.steps.model import DEFAULT_SESSION, DONE, RUNNING
 from agentmem.steps.queries import last_done
-from agentmem.store.base import placeholders
-from agentmem.store.leases import DEAD
+from agentmem.steps.table import Table
+from agentmem.store.leases import ALIVE, DEAD
 from agentmem.store.maintenance import let_others_write
-from agentmem.store.walk import walk
-from agentmem.upkeep.census import step_count
 from agentmem.upkeep.exporting import SessionWriter
 from agentmem.upkeep.lines import write_archive
 from agentmem.values.text import counted, one_line
@@ -41,7 +39,7 @@ _STEPS_A_FILE = 100_000
 def archives_of(store: Store, name: str) -> list[str]:
     """A session's archives: those of all of it before those of some steps."""
     readable, identity = re.escape(_readable(name)), "[0-9a-f]{8}"
-    for session in select_sessions(store, "WHERE name = ? AND lost = 0", (name,)):
+    if (session := Table(store).session(name)) and not session.lost:
         # A dated session was the unnamed one until it was finished.
         readable, identity = f"{readable}|{DEFAULT_SESSION}", _identity(session)
     pattern = f"session-({readable})-{identity}-(all|steps)-"
@@ -54,28 +52,30 @@ class SessionCompaction:
         self.archives: list[str] = []
         self._store, self._session, self._meter, self._purge = store, session, meter, purge
         self._ledger = Ledger(store, session.name)
+        self._table = self._ledger.table
 
     def is_busy(self) -> bool:
-        return any(step.status == RUNNING for step in self._ledger.not_done(self._session))
+        if (lease := self._session.lease) and self._store.leases.state(lease) == ALIVE:
+            return True
+        return any(step.status == RUNNING for step in self._table.not_done(self._session.id))
 
     def put_away(self) -> int | None:
         """Archive the whole session. Returns how many steps went, or None if it has changed."""
         store, session = self._store, self._session
-        count = step_count(store, session.id)
+        count = self._table.count_steps(session.id)
         self._save("all", self._records(None))
         with store.write(session_scope(session.name)):
-            if self._now() != session or step_count(store, session.id) != count:
+            if self._now() != session or self._table.count_steps(session.id) != count:
                 return None
             changes = {"archived": time.time(), "summary": self._summary()}
-            store.update("sessions", changes, id=session.id)
+            self._table.update_session(session, changes)
         return self.clear()
 
     def clear(self) -> int:
         """Delete the steps of an archived session, also where a killed compaction stopped."""
         store, session = self._store, self._session
-        first = "SELECT number FROM steps WHERE session = ? ORDER BY number LIMIT ?"
         deleted = 0
-        while numbers := [number for (number,) in store.all(first, (session.id, _BATCH))]:
+        while numbers := self._table.numbers(session.id, limit=_BATCH):
             with store.write(session_scope(session.name)):
                 if not self._now().archived:
                     break
@@ -86,18 +86,10 @@ class SessionCompaction:
     def spent(self, cutoff: float) -> Iterator[tuple[int, str]]:
         """The number and standing of each old step that no answer rests on."""
         needed = self._path_to_last_done()
-        for row in walk(
-            self._store,
-            "steps",
-            ["number"],
-            ["standing", "lease"],
-            """session = ? AND standing <> 'current' AND fan IS NULL
-            AND coalesce(ended, started) <= ?""",
-            (self._session.id, cutoff),
-        ):
-            alive = row["lease"] and self._store.leases.state(row["lease"]) != DEAD
-            if not alive and row["number"] not in needed:
-                yield row["number"], row["standing"]
+        for step in self._table.outdated(self._session.id, cutoff):
+            alive = step.lease and self._store.leases.state(step.lease) != DEAD
+            if not alive and step.number not in needed:
+                yield step.number, step.standing
 
     def trim(self, cutoff: float) -> int:
         """Archive the spent steps, and count them."""
@@ -119,25 +111,18 @@ class SessionCompaction:
             self._delete(numbers[start : start + _BATCH])
 
     def _delete_if_still_spent(self, standings: dict[int, str]) -> int:
-        store, session = self._store, self._now()
+        session = self._now()
         needed = self._path_to_last_done()
-        rows = store.all(
-            f"""SELECT number, standing, (SELECT number FROM steps WHERE session = old.session
-                AND name = old.name AND standing = 'current')
-            FROM steps old WHERE session = ? AND number IN ({placeholders(len(standings))})""",
-            (session.id, *standings),
-        )
+        rows = self._table.standings(session.id, standings)
         rows = [row for row in rows if row[1] == standings[row[0]] and row[0] not in needed]
         # Rewinding over a step would have to bring back the one that it superseded.
         successors = [newest or 0 for _, standing, newest in rows if standing == "superseded"]
-        store.update("sessions", {"floor": max([session.floor, *successors])}, id=session.id)
+        self._table.update_session(session, {"floor": max([session.floor, *successors])})
         return self._delete([number for number, *_ in rows]) if rows else 0
 
     def _delete(self, numbers: list[int]) -> int:
-        where = f"WHERE session = ? AND number IN ({placeholders(len(numbers))})"
-        values = (self._session.id, *numbers)
-        self._store.execute(f"DELETE FROM payload_uses {where}", values)
-        return len(self._store.all(f"DELETE FROM steps {where} RETURNING number", values))
+        self._ledger.payloads.release(self._session.id, numbers)
+        return self._table.delete(self._session.id, numbers)
 
     def _after_batch(self, size: int) -> None:
         self._meter.advance(size)
@@ -147,16 +132,15 @@ class SessionCompaction:
     def _path_to_last_done(self) -> set[int]:
         session = self._now()
         path, number = set(), session.head
-        where = "session = ? AND number = ?"
-        while number and (found := select_steps(self._store, where, (session.id, number))):
+        while number and (step := self._table.numbered(session.id, number)):
             path.add(number)
-            number = None if found[0].status == DONE else found[0].parent
+            number = None if step.status == DONE else step.parent
         return path
 
     def _records(self, numbers: list[int] | None) -> Generator[Record]:
         writer = SessionWriter(self._store, self._meter)
         with self._store.snapshot():
-            session = vars(self._now())
+            session = self._now()
             yield from writer.whole(session) if numbers is None else writer.part(session, numbers)
 
     def _save(self, what: str, records: Generator[Record]) -> None:
@@ -170,13 +154,15 @@ class SessionCompaction:
         if session.summary:
             return one_line(session.summary, SUMMARY_WIDTH)
         summary = f"{counted(session.done, 'step')} done"
-        if left := len(self._ledger.not_done(session)):
+        if left := len(self._table.not_done(session.id)):
             summary += f", {left:,} not"
         last = last_done(self._ledger, session)
         return one_line(f"{summary}; the last was {last.name}" if last else summary)
 
     def _now(self) -> Session:
-        return select_sessions(self._store, "WHERE id = ?", (self._session.id,))[0]
+        session = self._table.session_by_id(self._session.id)
+        assert session  # only a managed session is ever deleted
+        return session
 
 
 def _readable(name: str) -> str:

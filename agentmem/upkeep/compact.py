@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from agentmem.exceptions import BadInput
 from agentmem.recall.memories import Memories
 from agentmem.recall.rows import SCOPE
-from agentmem.steps.model import SESSION_COLUMNS, Session
+from agentmem.steps.model import Session
+from agentmem.steps.table import ALL, Table
 from agentmem.store.maintenance import let_others_write
-from agentmem.store.walk import walk
 from agentmem.upkeep.archiving import SessionCompaction
-from agentmem.upkeep.census import census, step_count
+from agentmem.upkeep.census import census
 from agentmem.upkeep.compact_errors import compact_errors
 from agentmem.upkeep.exporting import memory_record
 from agentmem.upkeep.lines import write_archive
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
 
 MEMORIES = "memories"  # how the names of their archives begin
 _MEMORIES_A_FILE = 2000
-_STUCK_ON = """SELECT DISTINCT fingerprint, session FROM steps
-    WHERE status <> 'done' AND standing = 'current' AND fingerprint IS NOT NULL"""
 
 
 def compact(
@@ -81,27 +79,22 @@ class _Compaction:
         self.archives: list[str] = []
         self._store, self._files, self._cutoff, self._meter = store, files, cutoff, meter
         self._dry_run, self._purge = dry_run, purge
+        self._table = Table(store)
         self._put_away: set[int] = set()
 
     def sessions(self, keep: int) -> None:
-        store = self._store
-        kept = store.all(
-            """SELECT id FROM sessions WHERE finished IS NOT NULL AND archived IS NULL
-            ORDER BY finished DESC LIMIT ?""",
-            (min(keep, 2**62),),
-        )
-        kept_ids = {id for (id,) in kept}
-        for row in walk(store, "sessions", ["id"], SESSION_COLUMNS, "managed = 0"):
-            if row["id"] not in kept_ids:
-                self._session(Session(**row))
+        kept = {session.id for session in self._table.sessions_finished_last(min(keep, ALL))}
+        for session in self._table.all_sessions():
+            if not session.managed and session.id not in kept:
+                self._session(session)
 
     def _session(self, session: Session) -> None:
         job = SessionCompaction(self._store, session, self._meter, purge=self._purge)
         steps: int | None
         if session.archived:
-            steps = step_count(self._store, session.id) if self._dry_run else job.clear()
+            steps = self._table.count_steps(session.id) if self._dry_run else job.clear()
         elif session.finished and session.updated <= self._cutoff and not job.is_busy():
-            steps = step_count(self._store, session.id) if self._dry_run else job.put_away()
+            steps = self._table.count_steps(session.id) if self._dry_run else job.put_away()
             if steps is not None:
                 self.removed["sessions"] += 1
                 self._put_away.add(session.id)
@@ -123,7 +116,7 @@ class _Compaction:
             let_others_write()
 
     def errors(self) -> None:
-        stuck = {e for e, session in self._store.all(_STUCK_ON) if session not in self._put_away}
+        stuck = {e for e, session in self._table.errors_stuck_on() if session not in self._put_away}
         save = None if self._dry_run else self._save
         self.removed["errors"] = compact_errors(self._store, self._files, self._cutoff, stuck, save)
 

@@ -6,14 +6,14 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from agentmem.exceptions import BadInput
-from agentmem.layers.layer import size
 from agentmem.layers.notes import BUDGET
 from agentmem.layers.state import SHOWN_KEYS
+from agentmem.steps.table import Table
 from agentmem.store.base import EVERYTHING, Damaged
-from agentmem.upkeep.census import LOST, census
+from agentmem.upkeep.census import census
 from agentmem.upkeep.lines import Reader
 from agentmem.upkeep.mending import mend
-from agentmem.upkeep.soundness import faults
+from agentmem.upkeep.soundness import LINKS, faults
 from agentmem.values.text import counted
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def doctor(ledger: Ledger, files: Files, *, repair: bool, accept_loss: bool) -> 
     if accept_loss:
         repaired += _accept_loss(store, files)
     problems = _file_problems(files) + _archive_problems(store)
-    lost = [name for (name,) in store.all("SELECT name FROM sessions WHERE lost = 1 ORDER BY id")]
+    lost = [session.name for session in ledger.table.sessions_with_loss()]
     layers = _layers(store, files)
     advice = [x["advice"] for x in layers if x["advice"]] + _loss_advice(store, lost)
     found = {"problems": problems, "lost": lost, "layers": layers, "advice": advice}
@@ -78,7 +78,10 @@ def _describe(store: Store, fault: Fault) -> str:
         return f"payload {fault.key['hash'].hex()} does not match its hash"
     if fault.table != "steps":
         return f"a row of {fault.table} is malformed"
-    name = store.value("SELECT name FROM sessions WHERE id = ?", (fault.key["session"],))
+    session = Table(store).session_by_id(fault.key["session"])
+    name = session and session.name
+    if fault.field in LINKS:
+        return f"step {fault.key['number']} in session {name!r} does not come after its parent"
     part = f"the {fault.field} of " if fault.field else ""
     return f"{part}step {fault.key['number']} in session {name!r} is damaged or gone"
 
@@ -99,11 +102,11 @@ def _repair(store: Store, files: Files) -> list[str]:
 
 
 def _accept_loss(store: Store, files: Files) -> list[str]:
-    if not size(store, LOST) and not store.one("SELECT 1 FROM sessions WHERE lost = 1"):
+    table = Table(store)
+    if not table.has_lost_sessions() and not table.sessions_with_loss():
         return []
     with store.write(EVERYTHING):
-        store.execute("UPDATE sessions SET lost = 0 WHERE lost = 1")
-        store.execute("DELETE FROM layers WHERE name = ?", (LOST,))
+        table.accept_loss()
     files.refresh(files.session)
     return ["the loss is accepted: a step that is not on record will run"]
 
@@ -129,7 +132,7 @@ def _archive_problems(store: Store) -> list[str]:
 def _loss_advice(store: Store, lost: list[str]) -> list[str]:
     names = [f"session {name!r}" for name in lost[:_NAMED]]
     names += [f"{len(lost) - _NAMED:,} more"] * (len(lost) > _NAMED)
-    names += ["any session that is not on record"] * bool(size(store, LOST))
+    names += ["any session that is not on record"] * Table(store).has_lost_sessions()
     return [
         f"a repair may have lost steps of {', '.join(names)}, so a name that is not done counts "
         "as unknown there; import a backup if you have one, then agentmem doctor --accept-loss"

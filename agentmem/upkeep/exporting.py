@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import os
 from contextlib import ExitStack
+from itertools import takewhile
 from typing import IO, TYPE_CHECKING
 
 from agentmem.exceptions import BadInput
-from agentmem.layers.layer import size
 from agentmem.recall.memories import Memories
 from agentmem.steps.model import PACKED
 from agentmem.steps.payloads import Payloads, hashes_in
+from agentmem.steps.table import Table
 from agentmem.store.archive import private_file
 from agentmem.store.walk import walk
 from agentmem.upkeep import lines
-from agentmem.upkeep.census import LOST, census
+from agentmem.upkeep.census import census
 from agentmem.upkeep.merge_errors import ERROR_KINDS
 from agentmem.upkeep.merge_layers import LAYER_KINDS
 from agentmem.upkeep.meter import Meter
-from agentmem.upkeep.records import SESSION, STEP, step_record, to_base64
+from agentmem.upkeep.records import SESSION, step_record, to_base64
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
     from agentmem.layers.files import Files
+    from agentmem.steps.model import Session, Step
     from agentmem.store.base import Store
     from agentmem.store.folder import Folder
     from agentmem.values import Progress, Record
@@ -59,30 +61,26 @@ class SessionWriter:
         self._payloads = Payloads(store)
         self._written: set[bytes] = set()
 
-    def whole(self, session: Record) -> Iterator[Record]:
-        yield SESSION.record(session)
-        if session["archived"] is None:  # else any steps left are only waiting to be deleted
-            yield from self._steps(session, self._rows(session))
+    def whole(self, session: Session) -> Iterator[Record]:
+        yield SESSION.record(vars(session))
+        if session.archived is None:  # else any steps left are only waiting to be deleted
+            yield from self._steps(session, Table(self._store).stored_steps(session.id))
 
-    def part(self, session: Record, numbers: Iterable[int]) -> Iterator[Record]:
+    def part(self, session: Session, numbers: Iterable[int]) -> Iterator[Record]:
         """Some of a session's steps, which can only go back into that session."""
         wanted = set(numbers)
-        rows = self._rows(session, min(wanted), max(wanted))
-        yield SESSION.record(session) | {"partial": True}
-        yield from self._steps(session, (row for row in rows if row["number"] in wanted))
+        last = max(wanted)
+        stored = Table(self._store).stored_steps(session.id, after=min(wanted) - 1)
+        steps = takewhile(lambda step: step.number <= last, stored)
+        yield SESSION.record(vars(session)) | {"partial": True}
+        yield from self._steps(session, (step for step in steps if step.number in wanted))
 
-    def _rows(self, session: Record, first: int = 0, last: int = 2**62) -> Iterator[Record]:
-        columns = (*STEP.columns, "lease", *PACKED)
-        where = "session = ? AND number <= ?"
-        values = (session["id"], last)
-        return walk(self._store, "steps", STEP.order, columns, where, values, after=[first - 1])
-
-    def _steps(self, session: Record, rows: Iterable[Record]) -> Iterator[Record]:
-        for row in rows:
+    def _steps(self, session: Session, steps: Iterable[Step]) -> Iterator[Record]:
+        for row in map(vars, steps):
             for field in PACKED:
                 for digest in hashes_in(row[field]):
                     yield from self._payload(digest)
-            yield step_record(session["name"], row)
+            yield step_record(session.name, row)
             self._meter.advance()
 
     def _payload(self, digest: bytes) -> Iterator[Record]:
@@ -109,9 +107,9 @@ def memory_record(memory: Record) -> Record:
 
 def _everything(store: Store, archives: list[str], meter: Meter) -> Iterator[Record]:
     writer = SessionWriter(store, meter)
-    for session in walk(store, SESSION.table, SESSION.order, SESSION.columns):
+    for session in Table(store).all_sessions():
         yield from writer.whole(session)
-    if size(store, LOST):
+    if Table(store).has_lost_sessions():
         yield {"type": "loss"}
     for kind in (*LAYER_KINDS.values(), *ERROR_KINDS.values()):
         for row in walk(store, kind.table, kind.order, kind.columns):

@@ -9,6 +9,7 @@ from agentmem.exceptions import BadInput, StoreError
 from agentmem.recall.checks import label
 from agentmem.recall.rows import SCOPE, shown
 from agentmem.steps.ledger import session_scope
+from agentmem.steps.table import Table
 from agentmem.upkeep import lines
 from agentmem.upkeep.archiving import SUMMARY_WIDTH, archives_of
 from agentmem.upkeep.compact import MEMORIES
@@ -46,11 +47,12 @@ def forget_summaries(store: Store, gone: list[Record]) -> None:
     """`finish --summary` keeps its text with the session as well."""
     for text in {memory["text"] for memory in gone if memory.get("kind") == "summary"}:
         spellings = (text, one_line(text, SUMMARY_WIDTH))
-        for (name,) in store.all("SELECT name FROM sessions WHERE summary IN (?, ?)", spellings):
+        for session in Table(store).sessions_summed_up_as(spellings):
+            name = session.name
             with store.write(session_scope(name)):
                 for archive in archives_of(store, name):
                     _rewrite(store, archive, map(_without_summary, _read(store, archive)))
-                store.update("sessions", {"summary": None}, name=name)
+                Table(store).update_session(session, {"summary": None})
 
 
 def _without_summary(record: Record) -> Record:

@@ -14,10 +14,10 @@ from typing import IO, TYPE_CHECKING
 
 from agentmem.exceptions import BadInput
 from agentmem.recall.memories import Memories
+from agentmem.steps.table import Table
 from agentmem.store.archive import SUFFIX
 from agentmem.store.base import EVERYTHING
 from agentmem.upkeep.archiving import archives_of
-from agentmem.upkeep.census import mark_sessions_lost
 from agentmem.upkeep.lines import Reader
 from agentmem.upkeep.merge_errors import ERROR_KINDS, ErrorMerge
 from agentmem.upkeep.merge_layers import LayerMerge
@@ -96,7 +96,7 @@ class _Import:
         elif kind == "archive":
             self._add_archives(records)
         elif kind == "loss":
-            mark_sessions_lost(store)
+            Table(store).note_lost_sessions()
         elif kind in ERROR_KINDS:
             self._errors.take(kind, records)
         else:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agentmem.exceptions import BadInput
-from agentmem.steps.ledger import Ledger, select_sessions, select_steps
+from agentmem.steps.ledger import Ledger
 from agentmem.steps.model import (
     ABANDONED,
     DEFAULT_SESSION,
@@ -18,11 +18,10 @@ from agentmem.steps.model import (
     Step,
 )
 from agentmem.steps.payloads import BadPayload, Payloads, hashes_in
-from agentmem.store.base import placeholders
+from agentmem.steps.table import Table
 from agentmem.upkeep.archiving import SessionCompaction
-from agentmem.upkeep.census import step_count
 from agentmem.upkeep.meter import Meter
-from agentmem.upkeep.records import PAYLOAD, SESSION, STEP, from_base64, from_hex, step_row
+from agentmem.upkeep.records import PAYLOAD, SESSION, from_base64, from_hex, step_row
 
 if TYPE_CHECKING:
     from collections import Counter
@@ -30,10 +29,8 @@ if TYPE_CHECKING:
     from agentmem.store.base import Store
     from agentmem.values import Record
 
-_COLUMNS = (*STEP.columns, *PACKED, "session")
-_INSERT = f"""INSERT INTO steps ({", ".join(_COLUMNS)}) VALUES ({placeholders(len(_COLUMNS))})
-    ON CONFLICT DO NOTHING"""
 _SETTLED = (DONE, FAILED)
+_STILL_CHANGING = {"refused", "ignored", "conversation", "listing", "kept"}  # in a settled step
 _PAGE = 200
 
 
@@ -43,11 +40,8 @@ def add_payload(store: Store, record: Record) -> None:
     payloads = Payloads(store)
     if payloads.holds(row["hash"]):
         return
-    if row["base"] is not None:  # this store may hold the base at another place in a chain
-        row["base"] = from_hex(row["base"])
-        below = store.value("SELECT generation FROM payloads WHERE hash = ?", (row["base"],))
-        row["generation"] = max(row["generation"], (below or 0) + 1)
-    store.insert("payloads", row)
+    row["base"] = row["base"] and from_hex(row["base"])
+    payloads.restore(row)
     try:
         payloads.read(row["hash"])
     except BadPayload as error:
@@ -58,7 +52,7 @@ class SessionMerge:
     """Steps are added or brought forward, never taken back. Two different histories clash."""
 
     def __init__(self, store: Store, record: Record, added: Counter[str]) -> None:
-        self._store, self._added = store, added
+        self._store, self._table, self._added = store, Table(store), added
         self._theirs = theirs = Session(**SESSION.row(record))
         self._partial = record.get("partial") is True
         self.name = theirs.name
@@ -71,11 +65,12 @@ class SessionMerge:
         is_whole_anew = not ours.id or self._returning
         added["sessions"] += is_whole_anew
         if not ours.id:
-            ours.id = store.insert("sessions", vars(theirs), "RETURNING id")[0][0]
+            self._table.add_session(added_session := Session(**vars(theirs)))
+            ours.id = added_session.id
         elif self._ahead and theirs.archived and not ours.archived:
             self._archive_ours()
         self._ledger = Ledger(store, ours.name)
-        self._count = step_count(store, ours.id)
+        self._count = self._table.count_steps(ours.id)
         self._merging = self._count > 0 or not is_whole_anew
         self._changed = False
         self._last = 0
@@ -97,11 +92,11 @@ class SessionMerge:
             self._queue(row)
 
     def finish(self) -> None:
-        store, ours, theirs = self._store, self._ours, self._theirs
+        ours, theirs = self._ours, self._theirs
         if self._ignored:
             return
         self._flush()
-        if step_count(store, ours.id) != self._count:
+        if self._table.count_steps(ours.id) != self._count:
             raise BadInput(f"session {self.name!r} has two current steps of one name")
         if self._merging and theirs.archived is None:
             self._note_gap(self._last, 2**62)
@@ -112,22 +107,26 @@ class SessionMerge:
         if ours.name != self.name == DEFAULT_SESSION:  # finished here, so it stays put away
             row["name"] = ours.name
         if self._merging and self._changed:
-            self._ledger.recount(ours, row["head"])
+            self._table.recount(ours, row["head"])
             del row["done"]
         if self._count == row["last_number"] and (self._partial or ours.lost):
             row["floor"] = 0  # nothing is missing any more
         if self._changed or self._ahead or self._returning:
-            store.update("sessions", row | {"lost": ours.lost or theirs.lost}, id=ours.id)
+            counters = ("lost", "clock", "changed", "rewinds", "keeps")
+            row |= {each: max(getattr(ours, each), getattr(theirs, each)) for each in counters}
+            self._table.update_session(ours, row)
 
     def _counterpart(self) -> Session:
         """The store's copy of the session. The unnamed one may be finished, and renamed, in one."""
         theirs = self._theirs
-        found = select_sessions(self._store, "WHERE name = ?", (self.name,))
+        ours = self._table.session(self.name) or Session(name=self.name)
         if self.name.startswith(DEFAULT_SESSION):
-            named = "LIKE 'default-%'" if self.name == DEFAULT_SESSION else "= 'default'"
-            clause = f"WHERE created = ? AND name {named}"
-            found = select_sessions(self._store, clause, (theirs.created,)) or found
-        ours = found[0] if found else Session(name=self.name)
+            for twin in self._table.sessions_created_at(theirs.created):
+                if twin.name.startswith(DEFAULT_SESSION) and DEFAULT_SESSION in (
+                    twin.name,
+                    self.name,
+                ):
+                    ours = twin
         if ours.id and ours.created != theirs.created and not ours.lost:
             hints = ["or put that one away with agentmem finish"] * (self.name == DEFAULT_SESSION)
             raise self._clash("the store has another session of that name", *hints)
@@ -148,19 +147,13 @@ class SessionMerge:
         return SessionCompaction(self._store, self._ours, Meter(None, 0), purge=False)
 
     def _merge(self, row: Record) -> None:
-        where = "session = ? AND number = ?"
-        found = select_steps(self._store, where, (row["session"], row["number"]), whole=True)
-        if found:
-            self._bring_forward(found[0], row)
+        if found := self._table.numbered(row["session"], row["number"], whole=True):
+            self._bring_forward(found, row)
         # An older export may show as current a step that has since been rewound and compacted.
         elif not self._behind or self._partial or self._ours.lost or row["standing"] == ABANDONED:
             if row["standing"] != ABANDONED:  # of a name's steps, `finish` promotes the newest
                 row["standing"] = SUPERSEDED
-                self._store.execute(
-                    """UPDATE steps SET standing = 'superseded'
-                    WHERE session = ? AND name = ? AND standing = 'current' AND number < ?""",
-                    (row["session"], row["name"], row["number"]),
-                )
+                self._table.supersede_older(Step(**row))
             self._queue(row)
 
     def _bring_forward(self, step: Step, row: Record) -> None:
@@ -176,10 +169,10 @@ class SessionMerge:
             takes_theirs = False
         elif self._ours.managed or step.cut != row["cut"]:  # a thread's entry, or a repaired step
             takes_theirs = self._ahead if self._ours.managed else bool(step.cut)
-        elif changes:
-            raise self._clash(f"{label} has another result in the store")
+        elif step.tick != row["tick"] or changes.keys() <= _STILL_CHANGING:  # as by `settle`
+            takes_theirs = self._ahead
         else:
-            takes_theirs = False
+            raise self._clash(f"{label} has another result in the store")
         changes = changes if takes_theirs else {}
         if row["standing"] == ABANDONED != step.standing:
             changes |= {"standing": ABANDONED, "fan": None}
@@ -187,7 +180,7 @@ class SessionMerge:
             raise self._clash(f"{label} is running here")
         if changes:
             changes |= {"status": changes.get("status", step.status), "lease": None}
-            self._store.update("steps", changes, session=step.session, number=step.number)
+            self._table.update(step, changes)
             self._register(row, changes)
             self._added["steps"] += 1
             self._changed = True
@@ -195,8 +188,7 @@ class SessionMerge:
     def _note_gap(self, low: int, high: int) -> None:
         """What a later export no longer has was rewound or superseded there, and compacted."""
         if self._ahead and high - low > 1 and not self._theirs.lost:
-            sql = "SELECT number FROM steps WHERE session = ? AND number > ? AND number < ?"
-            self._outdated += [n for (n,) in self._store.all(sql, (self._ours.id, low, high))]
+            self._outdated += self._table.numbers(self._ours.id, low, high)
 
     def _queue(self, row: Record) -> None:
         self._register(row, row)
@@ -206,7 +198,7 @@ class SessionMerge:
 
     def _flush(self) -> None:
         page, self._page = self._page, []
-        self._store.execute_many(_INSERT, [tuple(row.values()) for row in page])
+        self._table.restore([Step(**row) for row in page])
         self._count += len(page)
         self._added["steps"] += len(page)
         self._changed |= bool(page)

@@ -42,32 +42,43 @@ _CHECKS: dict[str, Callable[[Json], bool]] = {
     "text": _is_text,
     "json": _is_json,
     "object": lambda value: _is_json(value, dict),
+    "list": lambda value: _is_json(value, list),
     "count": lambda value: type(value) is int and 0 <= value < 2**53,
     "int": lambda value: type(value) is int and abs(value) < 2**53,
     "time": lambda value: type(value) in (float, int) and 0 <= value < 1e11,
-    "status": _one_of(model.RUNNING, model.DONE, model.FAILED, *model.UNKNOWN),
+    "status": _one_of(model.RUNNING, model.DONE, model.FAILED, model.WAITING, *model.UNKNOWN),
     "standing": _one_of(model.CURRENT, model.SUPERSEDED, model.ABANDONED),
 }
 
 
+def _default(check: str) -> Json:
+    return 0 if check.endswith("=0") else "" if check.endswith("=") else None
+
+
 class Kind:
-    """One type of record. A field is spelt `name:check`, with `?` after it if it may be missing."""
+    """One type of record.
+
+    A field is spelt `name:check`. With `?` after that it may be NULL, and with `=` or `=0` it is
+    empty or 0 when it is missing.
+    """
 
     def __init__(self, name: str, table: str, order: str, fields: str) -> None:
         self.name, self.table, self.order = name, table, order.split()
         self._fields = [
-            (field, _CHECKS[check.rstrip("?")], check.endswith("?"))
+            (field, _CHECKS[check.rstrip("?=0")], check.endswith("?"), _default(check))
             for field, check in (each.split(":") for each in fields.split())
         ]
         self.columns = [field for field, *_ in self._fields]
 
     def record(self, row: Record) -> Record:
-        return {"type": self.name} | {f: row[f] for f in self.columns if row[f] is not None}
+        return {"type": self.name} | {
+            f: row[f] for f, _, _, default in self._fields if row[f] != default
+        }
 
     def row(self, record: Record) -> Record:
         row = {}
-        for field, is_valid, optional in self._fields:
-            row[field] = value = record.get(field)
+        for field, is_valid, optional, default in self._fields:
+            row[field] = value = record.get(field, default)
             if not (optional if value is None else is_valid(value)):
                 raise BadInput(f"this {self.name} has a missing or malformed {field!r}")
         return row
@@ -76,13 +87,16 @@ class Kind:
 SESSION = Kind(
     "session", "sessions", "id",
     """name:text created:time updated:time last_number:count head:count? done:count floor:count
-    lost:count managed:count finished:time? archived:time? summary:text?""",
+    lost:count managed:count finished:time? archived:time? summary:text? clock:count=0
+    changed:count=0 rewinds:count=0 keeps:count=0 job:text? job_call:object? exit_code:int?""",
 )  # fmt: skip
 STEP = Kind(
     "step", "steps", "number",
     """number:count name:text status:status standing:standing parent:count? enclosing:count?
     fan:text? started:time ended:time? exit_code:int? why:text? error:text? fingerprint:text?
-    host:text? call:object? cut:count masked:json?""",
+    host:text? call:object? cut:count masked:json? item:text= tick:count=0 first_tick:count?
+    first_done:count? changed:count? renewed:count? outcome:text? earlier:list? key:text?
+    conversation:text? refused:list? ignored:list? outputs:object?""",
 )  # fmt: skip
 PAYLOAD = Kind(
     "payload", "payloads", "", "hash:text base:text? generation:count size:count body:text"
@@ -91,7 +105,8 @@ PAYLOAD = Kind(
 
 def step_record(session: str, row: Record) -> Record:
     record = {"type": STEP.name, "session": session} | STEP.record(row)
-    if row["lease"] or row["status"] == model.RUNNING:  # whoever reads this is not its runner
+    # Whoever reads this is not its runner.
+    if row["status"] == model.RUNNING or (row["lease"] and row["status"] == model.STARTED):
         record["status"] = model.INTERRUPTED
     for field in model.PACKED:
         if row[field] is not None:
@@ -104,6 +119,10 @@ def step_row(record: Record) -> Record:
     row = STEP.row(record)
     if row["status"] == model.RUNNING:
         row["status"] = model.INTERRUPTED
+    for link in ("parent", "enclosing"):
+        # In format 1, a process that outlived its session could hang a step from a later one.
+        if not row["tick"] and row["enclosing"] and (row[link] or 0) >= row["number"]:
+            row[link] = None
     if not max(row["parent"] or 0, row["enclosing"] or 0) < row["number"]:
         raise BadInput(f"step {row['number']} does not come after its parent")
     for field in model.PACKED:

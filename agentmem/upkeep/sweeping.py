@@ -5,23 +5,22 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agentmem.steps.payloads import Payloads
+from agentmem.steps.table import Table
 from agentmem.store.base import EVERYTHING
 from agentmem.store.leases import ALIVE
 from agentmem.store.maintenance import let_others_write
-from agentmem.store.walk import walk
 
 if TYPE_CHECKING:
     from agentmem.store.base import Store
 
-_UNUSED = """NOT EXISTS (SELECT 1 FROM payload_uses WHERE payload_uses.hash = payloads.hash)
-    AND NOT EXISTS (SELECT 1 FROM payloads delta WHERE delta.base = payloads.hash)"""
 _BATCH = 500
 
 
 def sweep_payloads(store: Store) -> None:
     suspects: list[bytes] = []
-    for row in walk(store, "payloads", ["hash"], where=_UNUSED):
-        suspects.append(row["hash"])
+    for digest in Payloads(store).hashes(only_unused=True):
+        suspects.append(digest)
         if len(suspects) >= _BATCH:
             _delete_unused(store, suspects)
     while suspects:
@@ -32,8 +31,7 @@ def sweep_leases(store: Store) -> None:
     if not (files := list(Path(store.folder / "local").glob("lease-*"))):
         return
     with store.write(EVERYTHING):  # a lease is taken inside the write that records it
-        rows = store.all("SELECT lease FROM steps WHERE status <> 'done' AND lease IS NOT NULL")
-        in_use = {store.leases.path(token) for (token,) in rows}
+        in_use = {store.leases.path(token) for token in Table(store).leases_in_use()}
         for file in files:
             token = file.name.removeprefix("lease-")
             if str(file) not in in_use and store.leases.state(token) != ALIVE:
@@ -42,9 +40,9 @@ def sweep_leases(store: Store) -> None:
 
 def _delete_unused(store: Store, suspects: list[bytes]) -> None:
     """One batch. The base of each deleted delta becomes a suspect in its turn."""
-    sql = f"DELETE FROM payloads WHERE hash = ? AND {_UNUSED} RETURNING base"
+    payloads = Payloads(store)
     with store.write(EVERYTHING):  # or a writer could be about to use what we delete
         for _ in range(_BATCH):
-            if suspects and (base := store.value(sql, (suspects.pop(),))):
+            if suspects and (base := payloads.delete_if_unused(suspects.pop())):
                 suspects.append(base)
     let_others_write()

@@ -6,6 +6,7 @@ MODEL_EXAMPLES=500 makes the run longer.
 import io
 import os
 from dataclasses import dataclass
+from functools import partial
 from tempfile import mkdtemp
 
 import pytest
@@ -77,19 +78,20 @@ class Machine(RuleBasedStateMachine):
                 raise ERRORS[end]
             return data
 
+        step_alone = partial(self.memory.step, after="0")  # staleness has its own tests
         step = None if again else self.newest().get(name)
         if step and step.status == "done":
-            assert (self.memory.step(name, work), calls) == (step.data, [])
+            assert (step_alone(name, work), calls) == (step.data, [])
         elif step and step.status in UNKNOWN:
             with pytest.raises(NeedsDecision):
-                self.memory.step(name, work)
+                step_alone(name, work)
             assert not calls
         elif end in ERRORS:
             with pytest.raises(ERRORS[end]):
-                self.memory.step(name, work, again=again)
+                step_alone(name, work, again=again)
             self.add(name, end)
         else:
-            assert (self.memory.step(name, work, again=again), calls) == (data, [name])
+            assert (step_alone(name, work, again=again), calls) == (data, [name])
             self.add(name, end, data)
 
     @rule(choice=st.integers(0, 50))

@@ -65,11 +65,13 @@ def test_a_failed_step_runs_again_once_its_cause_is_fixed(cli):
 )
 def test_a_changed_step_needs_a_decision_unless_idempotent(cli, first, second, shown):
     Path("source").write_text("one")
+    Path("built").touch()
     cli("run", "a", *first)
+    Path("built").unlink()
     Path("source").write_text("two")
     assert shown in cli("run", "a", *second, expect=75).stderr
     assert effects() == 1
-    cli("run", "a", "--idempotent", *second)
+    cli("run", "a", "--idempotent", *second, expect=75 if shown == "built" else 0)
     assert effects() == 2
 
 
@@ -122,7 +124,7 @@ def test_a_child_that_outlives_its_runner_keeps_the_step_running(cli, running):
 class TestAfterAKill:
     def test_the_step_is_not_repeated_blindly(self, cli):
         refusal = cli("run", "a", "--retries", "2", *HANG, expect=75).stderr
-        assert all(way in refusal for way in ("--stdout", "--status failed", "--idempotent"))
+        assert all(way in refusal for way in ("--stdout", "settle a --failed", "--idempotent"))
         assert effects() == 1
         assert "Needs a decision" in Path(".agentmem/STATE.md").read_text()
 

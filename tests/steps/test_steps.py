@@ -162,7 +162,7 @@ def test_rewinding_keeps_nested_steps_and_reopens_an_enclosing_one(memory):
 @pytest.mark.parametrize("words", [("rewind", "0"), ("finish",)])
 def test_an_unknown_step_stops_rewind_and_finish_unless_forced(cli, words):
     cli("checkpoint", "pay", "--status", "started")
-    assert "agentmem checkpoint pay" in cli(*words, expect=75).stderr
+    assert "agentmem settle pay --done" in cli(*words, expect=75).stderr
     cli(*words, "--force")
     assert cli.json("resume")["unknown"] == []
 

@@ -85,8 +85,8 @@ def test_a_whole_story(memory):
         "",
         "5 done, 1 unknown, 1 failed, 2 retried, 2 abandoned",
         "▶ resumes at step 11, announce, which needs a decision",
-        "  it happened:     agentmem checkpoint announce",
-        "  it did not:      agentmem checkpoint announce --status failed",
+        "  it happened:            agentmem settle announce --done",
+        "  it did not:             agentmem settle announce --failed",
     ]
 
 

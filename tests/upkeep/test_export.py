@@ -89,7 +89,8 @@ def test_importing_twice_changes_nothing(memory, other):
 def test_every_column_is_exported_or_derived():
     exported = {kind.table: set(kind.columns) for kind in (LAYER_KINDS | ERROR_KINDS).values()}
     exported |= {
-        "sessions": set(records.SESSION.columns) | {"id"},
+        "sessions": set(records.SESSION.columns) | {"id", "lease"},
+        "losses": {"noticed"},
         "steps": {*records.STEP.columns, *PACKED, "session", "lease"},
         "payloads": set(records.PAYLOAD.columns),
         "memories": {*FIELDS, "embedded", "digest", "terms"},

@@ -17,9 +17,10 @@ from xxhash import xxh3_64_hexdigest
 
 from agentmem.exceptions import BadInput
 from agentmem.steps.inputs import given_fields
-from agentmem.steps.ledger import Ledger, select_steps
+from agentmem.steps.ledger import Ledger, Place
 from agentmem.steps.model import DONE, Step
 from agentmem.steps.payloads import Payloads
+from agentmem.steps.table import ALL, Table
 from agentmem.values.checks import check_name, check_size
 from agentmem.values.text import one_line
 
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
 
 _HASH = 16  # characters
 _LONGEST_NAME = 200
-_IN_THREAD = "session = (SELECT id FROM sessions WHERE name = ? AND managed = 1)"
 
 
 Address = tuple[str, str, str]
@@ -45,13 +45,13 @@ class Entry(NamedTuple):
 class Threads:
     def __init__(self, store: Store, on_change: Callable[[str], None]) -> None:
         self._store, self._on_change = store, on_change
-        self._payloads = Payloads(store)
+        self._payloads, self._table = Payloads(store), Table(store)
 
     # Reading
 
     def get(self, address: Address) -> Entry | None:
         thread, lane, id = address
-        return self._select(f"{_IN_THREAD} AND fan = ?", (session_of(thread), _key(lane, id)))
+        return self._entry(self._table.entry(session_of(thread), _key(lane, id)))
 
     def newest_first(
         self,
@@ -62,23 +62,14 @@ class Threads:
         limit: int | None = None,
     ) -> Iterator[Entry]:
         """Entries by descending id. None stands for every thread, or every lane."""
-        where, values = "session IN (SELECT id FROM sessions WHERE managed = 1)", []
-        if thread is not None:
-            where, values = _IN_THREAD, [session_of(thread)]
-        order = f"substr(fan, {_HASH + 1})"
-        if lane is not None:
-            where += " AND fan >= ? AND fan < ?"
-            values += [_key(lane, ""), _key(lane, before or "~")]
-            order = order if thread is None else "fan"  # the same order, but from the index
-        elif before:
-            where += f" AND {order} < ?"
-            values.append(_key("", before)[_HASH:])
-        for place in self._store.all(
-            f"""SELECT session, number FROM steps WHERE fan IS NOT NULL AND {where}
-            ORDER BY {order} DESC LIMIT ?""",
-            (*values, 2**62 if limit is None else max(limit, 0)),
+        for session, number in self._table.entries(
+            None if thread is None else session_of(thread),
+            None if lane is None else _hash(lane),
+            before,
+            _HASH,
+            ALL if limit is None else max(limit, 0),
         ):
-            if entry := self._select("session = ? AND number = ?", place):
+            if entry := self._entry(self._table.numbered(session, number, whole=True)):
                 yield entry
 
     def state(self, entry: Entry) -> bytes:
@@ -152,15 +143,13 @@ class Threads:
             session = ledger.session()
             entries = list(self.newest_first(thread))
             doomed = set(map(_number, choose(entries)))
-            for table in ("steps", "payload_uses"):
-                self._store.execute_many(
-                    f"DELETE FROM {table} WHERE session = ? AND number = ?",
-                    [(session.id, number) for number in doomed],
-                )
+            for number in doomed:
+                self._payloads.release(session.id, [number])
+                self._table.delete(session.id, [number])
             if len(doomed) == len(entries):
-                self._store.execute("DELETE FROM sessions WHERE id = ?", (session.id,))
+                self._table.delete_session(session)
             else:
-                ledger.recount(session, self._close_gaps(entries, doomed))
+                self._table.recount(session, self._close_gaps(entries, doomed))
 
     def _close_gaps(self, entries: list[Entry], doomed: set[int]) -> int | None:
         """Hang each step that is left under its nearest ancestor that is. Returns the newest."""
@@ -183,11 +172,11 @@ class Threads:
             yield ledger
         self._on_change(ledger.name)
 
-    def _select(self, where: str, values: Sequence[object]) -> Entry | None:
-        for step in select_steps(self._store, where, values, whole=True):
-            label = self._payloads.value(step.data)
-            return Entry(tuple(map(label.pop, _ADDRESS)), label, step)
-        return None
+    def _entry(self, step: Step | None) -> Entry | None:
+        if not step:
+            return None
+        label = self._payloads.value(step.data)
+        return Entry(tuple(map(label.pop, _ADDRESS)), label, step)
 
     def _extend(self, step: Step, records: Sequence[bytes]) -> None:
         framed = b"".join(b"%d:%b" % (len(record), record) for record in records)
@@ -197,7 +186,7 @@ class Threads:
         )
 
     def _update(self, step: Step, changes: Record) -> None:
-        self._store.update("steps", changes, session=step.session, number=step.number)
+        self._table.update(step, changes)
 
 
 def session_of(thread: str) -> str:
@@ -213,9 +202,11 @@ def _add(ledger: Ledger, address: Address, name: str, parent: int | None, label:
         raise BadInput(f"session {ledger.name!r} holds steps of its own, so it cannot be a thread")
     name = check_name(one_line(name, _LONGEST_NAME), "step name")
     fields = {"status": DONE, "parent": parent, "fan": _key(*address[1:])}
-    step = ledger.add(session, name, ledger.newest(session, name), fields | _data(address, label))
+    step = ledger.add(
+        Place(name, session, ledger.table.newest(session.id, name)), fields | _data(address, label)
+    )
     if is_new:
-        ledger.store.update("sessions", {"managed": 1}, id=session.id)
+        ledger.table.update_session(session, {"managed": 1})
     return step
 
 
