@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from typing import Annotated
 
     from agentmem.cli.call import Call
-    from agentmem.values import Record
+    from agentmem.results.layers import NoteResult
 
 
 def note(
@@ -61,7 +61,7 @@ def set_(
       agentmem set limits --data '{"workers": 8}'
       agentmem set attempts --increment
     """
-    if (value is not None) + (data is not None) + stdin > 1:
+    if [value is not None, data is not None, stdin].count(True) > 1:
         raise BadInput("give only one of VALUE, --data and --stdin")
     if stdin:
         value = read_bytes("-", "the value").decode(errors="surrogateescape")
@@ -95,5 +95,5 @@ def unset(call: Call, key: Annotated[str, "The key."]) -> None:
     call.answer(call.memory.unset(key), lambda: None)
 
 
-def _standing(note: Record) -> str:
+def _standing(note: NoteResult) -> str:
     return "pinned" if note["pinned"] else "prompt" if note["in_prompt"] else "older"

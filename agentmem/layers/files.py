@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import time
 from functools import cached_property
 
@@ -11,7 +12,6 @@ from agentmem.layers.sync import ASIDE, READ, WRITE, SyncedFile
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from threading import Timer
     from typing import TypeVar
 
     from agentmem.layers.errors import Errors
@@ -38,7 +38,7 @@ class Files:
         self._store = store
         self._written: set[str] | None = None  # the layers of the write under way
         self._credit, self._asked = float(_BURST), time.monotonic()
-        self._timer: Timer | None = None
+        self._timer: threading.Timer | None = None
 
     @cached_property
     def notes(self) -> Notes:
@@ -91,10 +91,7 @@ class Files:
             self._credit -= 1
             self._publish(set())
         elif not (self._timer and self._timer.is_alive()):
-            from threading import Timer
-
-            self._timer = Timer(_INTERVAL, self._catch_up)
-            self._timer.start()
+            self._publish_later()
 
     def recount(self) -> None:
         """After a repair, make each layer's counts agree with its rows. Call in a write."""
@@ -106,6 +103,19 @@ class Files:
             timer.cancel()
             timer.join()
             self._catch_up()
+
+    def _publish_later(self) -> None:
+        # Once Python is exiting, as inside `atexit`, a new thread is refused or never waited for.
+        if threading.main_thread().is_alive():
+            timer = threading.Timer(_INTERVAL, self._catch_up)
+            self._timer = timer
+            try:
+                timer.start()
+                return
+            except RuntimeError:
+                pass
+        self._timer = None
+        self._publish(set())
 
     def _catch_up(self) -> None:
         with self._store.mutex:

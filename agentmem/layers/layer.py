@@ -1,10 +1,15 @@
-"""What the sync needs from a layer, and the rules by which a file's entries are taken in."""
+"""What the sync needs from a layer, and the rules by which a file's entries are taken in.
+
+All SQL on three tables is here. `layers` has each layer's revision and one count of its own,
+`remarks` has the text that people write around entries, and `removed` has hashes of what is gone.
+"""
 
 from __future__ import annotations
 
 import os
 
 from agentmem.exceptions import BadInput
+from agentmem.values.checks import MAX_BYTES
 from agentmem.values.text import printable
 
 TYPE_CHECKING = False
@@ -32,11 +37,14 @@ class Document:
     def __init__(self) -> None:
         self.entries: list[tuple[str, Entry]] = []
         self.remarks: list[Remark] = []
+        self.warnings: list[str] = []  # what its author should know; each is said once
+        self.removes = True  # whether, in an edit, what it lacks was removed on purpose
 
 
 class Layer:
     name: str
     append_only = False
+    max_bytes = MAX_BYTES  # of its file
 
     def __init__(self, store: Store, notify: Notify) -> None:
         self.store = store
@@ -72,6 +80,13 @@ class Layer:
         """Whether the file shows this masked or cut short."""
         return False
 
+    def is_disposable(self, text: str) -> bool:
+        """Whether this file needs no sync to disk, since `is_cut_short` knows any part of it."""
+        return False
+
+    def is_cut_short(self, raw: bytes) -> bool:
+        return False
+
     def label(self, id: str, entry: Entry) -> str:
         return id
 
@@ -82,13 +97,7 @@ class Layer:
 
     def touch(self, grown: int = 0) -> str:
         """Give the layer a new revision, which marks its file as out of date. Call in a write."""
-        revision = os.urandom(6).hex()
-        self.store.execute(
-            """INSERT INTO layers VALUES (?, ?, ?) ON CONFLICT (name)
-            DO UPDATE SET revision = excluded.revision, size = layers.size + excluded.size""",
-            (self.name, revision, grown),
-        )
-        return revision
+        return touch(self.store, self.name, grown)
 
     def revision(self) -> str:
         return revision(self.store, self.name)
@@ -125,9 +134,10 @@ class Layer:
         lost = []
         with self.write():
             # Renaming what the file shows only in part must not cost the whole.
-            renamed = [e for id, e in found.entries if id not in before and self.is_stand_in(e)]
-            for id in before.keys() - dict(found.entries).keys():
-                if self.held(id) == before[id] and before[id] not in renamed:
+            renamed = {e for id, e in found.entries if id not in before and self.is_stand_in(e)}
+            for id in before.keys() - dict(found.entries).keys() if found.removes else ():
+                is_renamed = self.is_stand_in(before[id]) and before[id] in renamed
+                if self.held(id) == before[id] and not is_renamed:
                     self.delete(id)
                 elif self.held(id) is not None:
                     lost.append(f"the removal of {self.label(id, before[id])}")
@@ -144,23 +154,47 @@ class Layer:
                         lost.append(f"{self.label(id, entry)} ({refusal.message})")
                 elif edited or not (base or self.append_only):
                     lost.append(self.label(id, entry))
-            self._take_in_remarks(found.remarks, base.remarks if base else None)
+            self._take_in_remarks(found, base)
         return lost
 
-    def _take_in_remarks(self, found: list[Remark], base: list[Remark] | None) -> None:
+    def lacking(self, found: Document, base: Document) -> list[str]:
+        """Names the store's entries that `base` shows and `found` does not."""
+        shown = dict(found.entries)
+        gone = {id: entry for id, entry in base.entries if id not in shown}
+        return [self.label(id, entry) for id, entry in gone.items() if self.held(id) is not None]
+
+    def add_remarks(self, remarks: list[Remark]) -> None:
+        """Add those of an export that are new. Call in a write."""
         held = self.remarks()
-        if base is None or found == base:
+        if new := _without(remarks, _texts(held)):
+            self.save_remarks(held + new)
+
+    def _take_in_remarks(self, document: Document, before: Document | None) -> None:
+        held, found = self.remarks(), document.remarks
+        if before is None or found == before.remarks:
             unseen = _without(found, _texts(held))
             merged = held + [each for each in unseen if not self.was_removed(f"remark {each[1]}")]
         else:
-            for text in _texts(base) - _texts(found):
+            gone = _texts(before.remarks) - _texts(found) if document.removes else set()
+            for text in gone:
                 self.mark_removed(f"remark {text}")
-            merged = found + _without(held, _texts(base) | _texts(found))
+            merged = found + _without(held, gone | _texts(found))
         if merged != held:
             self.save_remarks(merged)
 
     def _removal_id(self, id: str) -> str:
         return short_hash(f"{self.name} {id}", 16)
+
+
+def touch(store: Store, layer: str, grown: int = 0) -> str:
+    """Give a row of `layers` a new revision, and add to its count."""
+    revision = os.urandom(6).hex()
+    store.execute(
+        """INSERT INTO layers VALUES (?, ?, ?) ON CONFLICT (name)
+        DO UPDATE SET revision = excluded.revision, size = layers.size + excluded.size""",
+        (layer, revision, grown),
+    )
+    return revision
 
 
 def revision(store: Store, layer: str) -> str:
@@ -196,6 +230,11 @@ def short_hash(text: str, length: int) -> str:
 def tidy(text: str) -> str:
     """Only what a trip through an editor leaves the same."""
     return "\n".join(line.rstrip() for line in printable(text).strip().split("\n"))
+
+
+def listed(names: list[str]) -> str:
+    more = f" and {len(names) - 10:,} more" if names[10:] else ""
+    return ", ".join(names[:10]) + more
 
 
 def paragraphs(place: str, lines: Iterable[str]) -> list[Remark]:

@@ -1,68 +1,93 @@
-"""L1: notes for the prompt, and NOTES.md."""
+"""Notes for the prompt, and how NOTES.md is taken in and written.
+
+The table `notes` holds what each note says. The layer's remarks hold the *layout*, which is the
+file's blocks as a person wrote them. A note that `note` adds has no block until the file is edited.
+"""
 
 from __future__ import annotations
 
-import re
+import json
 import time
+from contextlib import contextmanager
 
 from agentmem.exceptions import BadInput
-from agentmem.layers.layer import (
-    Document,
-    Layer,
-    by_place,
-    paragraphs,
-    short_hash,
-    size,
-    stamp_in,
-    stamp_line,
-    tidy,
-)
+from agentmem.layers import note_file, note_layout
+from agentmem.layers.layer import Layer, Unreadable, by_place, revision, size, tidy, touch
+from agentmem.layers.note_file import HEADING, TITLE, Block, NotesDocument, item, note_id
+from agentmem.layers.note_prompt import BUDGET, Needs, chosen, written
+from agentmem.layers.note_table import NoteRow, NoteTable
 from agentmem.redaction import redact
+from agentmem.store.folder import replace_file
 from agentmem.values.checks import check_name
-from agentmem.values.text import one_line, prose
+from agentmem.values.text import counted, one_line, typed_prose
 from agentmem.values.times import timestamp
+from agentmem.ways import Way
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import TypeAlias
+    from collections.abc import Iterator
 
-    from agentmem.values import Record
+    from agentmem.layers.layer import Document, Remark
+    from agentmem.layers.note_file import Shown
+    from agentmem.results.layers import NoteResult, SavedNote
+    from agentmem.store.base import Store
+    from agentmem.values import Notify
 
-    Shown: TypeAlias = tuple[str, str | None, bool]  # text, key, pinned
+__all__ = ["BUDGET", "Notes"]
 
-BUDGET = 4000
-TITLE = "# Notes"
-OVERFLOW = "## Older notes, out of the prompt"
-
-_BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t]+(?=\S)"
-_TAG = r"(?i)\[(?:pinned|key: *([^\]]*[^\]\s]) *)\] +(?=\S)"
+_LAYOUT = "notes layout"  # has a revision of its own, so that many writes can share one reading
+_ABSENT = "local/NOTES.md.absent"
+_NAMED = 10
 
 
 class Notes(Layer):
     name = "notes"
+    max_bytes = 16 * 2**20
 
-    def all(self) -> list[Record]:
+    def __init__(self, store: Store, notify: Notify) -> None:
+        super().__init__(store, notify)
+        self.table = NoteTable(store)
+        self._read: tuple[str, list[Block], Needs] | None = None
+        self._pinned: dict[str, int] = {}  # the lengths of the pinned notes, during a change
+
+    def all(self) -> list[NoteResult]:
         """Oldest first."""
-        return self._records("ORDER BY position", (), self._prompt())
+        prompt, absent = self._prompt(), self._absent()
+        return [_result(note, prompt) for note in self.table.all() if note.id not in absent]
 
     def count(self) -> int:
-        return int(self.store.value("SELECT count(*) FROM notes"))
+        return self.table.count()
 
-    def recount(self) -> None:
-        self.touch(self.count() - len(self._prompt()) - size(self.store, self.name))
+    def find(self, reference: str) -> list[NoteResult]:
+        """The note with this id, key or text."""
+        wanted = reference.strip()
+        found = [note for note in self.table.all() if wanted in (note.id, note.key, note.text)]
+        return [_result(note, self._prompt()) for note in found]
 
     def for_prompt(self, budget: int | None = None) -> tuple[str, set[str], int]:
         """The prompt's Markdown, the ids of the notes in it, and how many it leaves out."""
-        notes = [note for note in self.all() if note["in_prompt"]]
-        while True:
-            text = "\n".join("- " + note["text"].replace("\n", "\n  ") for note in notes)
-            if budget is None or len(text) <= max(budget, 0):
-                return text, {note["id"] for note in notes}, self.count() - len(notes)
-            notes.remove(min(notes, key=lambda note: note["pinned"]))
+        from bisect import bisect_right
 
-    @staticmethod
-    def checked(text: str, key: str | None) -> tuple[str, str | None]:
-        if len(text) > 10 * BUDGET or len(text := tidy(prose(text))) > BUDGET:
+        parts, absent = self._chosen(), self._absent()
+        notes = [note for note in self.table.all() if note.id not in absent]
+        blocks = self._shown(notes)
+
+        def first(count: int) -> dict[str, str]:
+            names = {name for part in parts[:count] for name in part}
+            return {note.id: note.text for note in notes if note.id in names}
+
+        texts = first(len(parts))
+        if budget is not None and len(written(blocks, texts)) > budget:
+            counts = range(1, len(parts))
+            texts = first(
+                bisect_right(counts, budget, key=lambda n: len(written(blocks, first(n))))
+            )
+        return written(blocks, texts), set(texts), len(notes) - len(texts)
+
+    def checked(self, text: str, key: str | None) -> tuple[str, str | None]:
+        if len(text) <= 10 * BUDGET:
+            text = tidy(typed_prose(text, "the note", self.notify))
+        if len(text) > BUDGET:
             raise BadInput(
                 f"a note holds {BUDGET:,} characters; agentmem remember takes longer text"
             )
@@ -72,189 +97,267 @@ class Notes(Layer):
             raise BadInput("a note's key cannot hold a secret or a ']'")
         return text, key
 
-    def add(self, text: str, key: str | None, pin: bool | None) -> Record:
+    def add(self, text: str, key: str | None, pin: bool | None) -> SavedNote:
+        """With None for `pin`, a note that is noted again stays as it was."""
         id = note_id(text, key)
-        with self.write():
-            before = self._before()
-            if pin is None:
-                pin = bool(self.store.value("SELECT pinned FROM notes WHERE id = ?", (id,)))
-            if pin and (pinned := self._pinned_size(id)) + len(text) > BUDGET:
+        with self._changing() as left:
+            old = self.table.get(id)
+            note = NoteRow(
+                id, text, key, bool(old and old.pinned) if pin is None else pin, time.time()
+            )
+            if note.pinned and (pinned := self._pinned_size(id)) + len(text) > BUDGET:
                 raise BadInput(
                     f"this note's {len(text):,} characters and the {pinned:,} of pinned notes "
                     f"exceed the {BUDGET:,} that fit the prompt",
-                    "make room: agentmem forget ID, or agentmem note TEXT --unpin",
-                    "or shorten it, or keep it outside the prompt with agentmem remember",
+                    Way("remove a pinned note", "forget", "ID"),
+                    Way("or take its pin away", "note", "TEXT", unpin=True),
+                    Way("or keep this outside the prompt", "remember", "TEXT"),
                 )
-            self._save(id, text, key, pin)
-            prompt, left = self._settle(*before)
-            return self._records("WHERE id = ?", (id,), prompt)[0] | {"left_prompt": left}
+            # It keeps its place in the file, although it is now the newest.
+            blocks = self._with_added(self._layout(), self.table.all()) if old else []
+            self.table.save(note)
+            self.touch()
+            if old:
+                is_changed = old.shown != note.shown
+                self._save_layout(
+                    [item(id, note.shown, b) if is_changed and b.id == id else b for b in blocks]
+                )
+            self._set_absent(self._absent() - {id})
+        return {**_result(note, set() if id in left else {id}), "left_prompt": left}
 
-    def find(self, reference: str) -> list[Record]:
-        """The note with this id, key or text."""
-        wanted = reference.strip()
-        return [note for note in self.all() if wanted in (note["id"], note["key"], note["text"])]
-
-    def forget(self, reference: str) -> list[Record]:
-        with self.write():
-            before, found = self._before(), self.find(reference)
-            for note in found:
-                self.delete(note["id"])
-            self._settle(*before)
+    def forget(self, reference: str) -> list[NoteResult]:
+        with self._changing():
+            found = self.find(reference)
+            ids = {note["id"] for note in found}
+            for id in ids:
+                self.delete(id)
+            self._save_layout([block for block in self._layout() if block.id not in ids])
         return found
 
-    def take_in(self, found: Document, base: Document | None) -> list[str]:
-        with self.write():
-            before = self._before()
-            lost = super().take_in(found, base)
-            self._settle(*before)
-        return lost
+    def recount(self) -> None:
+        touch(self.store, _LAYOUT)
+        self.touch(self._outside(self._prompt()) - size(self.store, self.name))
+
+    def add_remarks(self, remarks: list[Remark]) -> None:
+        try:
+            document = note_file.parse(self._text_of(remarks))
+        except Unreadable as problem:
+            raise BadInput(f"the text of NOTES.md is too long: {problem}") from None
+        self._take_in(document, None)
+
+    # The file.
 
     def parse(self, text: str) -> Document:
-        document = Document()
-        loose: list[str] = []
-        for block in _blocks(text):
-            if bullet := re.match(_BULLET, block):
-                shown = _read_bullet(block[bullet.end() :])
-                document.entries.append((id := note_id(*shown[:2]), shown))
-                document.remarks += paragraphs(id, loose)
-                loose = []
-            elif block.rstrip() not in (TITLE, OVERFLOW, "-") and not stamp_in(block):
-                loose.append(redact(block))
-        document.remarks += paragraphs("", loose)
-        return document
+        return note_file.parse(text)
 
     def render(self, revision: str) -> str:
-        notes = self.all()
-        remarks = by_place(self.remarks(), {note["id"] for note in notes})
+        self._layout()  # which may turn an earlier format's remarks into notes
+        return note_file.render(revision, self._shown(self.table.all()))
 
-        def section(title: str, in_prompt: bool) -> str:
-            lines = [title, ""]
-            for note in notes:
-                if note["in_prompt"] == in_prompt:
-                    if texts := remarks.get(note["id"]):
-                        lines += [""] * bool(lines[-1]) + ["\n\n".join(texts), ""]
-                    lines.append(_bullet(note))
-            return "\n".join(lines).rstrip("\n")
-
-        parts = [section(f"{stamp_line(revision)}\n{TITLE}", True), *remarks.get("", [])]
-        if not all(note["in_prompt"] for note in notes):
-            parts.append(section(OVERFLOW, False))
-        return "\n\n".join(parts) + "\n"
+    def take_in(self, found: Document, base: Document | None) -> list[str]:
+        assert isinstance(found, NotesDocument)
+        assert base is None or isinstance(base, NotesDocument)
+        is_laid_out = any(map(_is_block, self.remarks()))
+        with self._changing():
+            names = {block.name for block in found.blocks}
+            absent = self._absent()
+            if base and not found.removes:
+                absent |= {block.name for block in base.blocks}
+            self._set_absent(absent - names)
+            if base and is_laid_out and found.blocks == base.blocks:  # the store's may be newer
+                return super().take_in(found, base)
+            return self._take_in(found, base)
 
     def held(self, id: str) -> Shown | None:
-        row = self.store.one("SELECT text, key, pinned FROM notes WHERE id = ?", (id,))
-        return (row[0], row[1], bool(row[2])) if row else None
+        note = self.table.get(id)
+        return note.shown if note else None
 
     def put(self, id: str, entry: Shown) -> None:
         text, key, pinned = entry
         if pinned and self._pinned_size(id) + len(text) > BUDGET:
             self.notify(f"no room to pin {self.label(id, entry)}; it is kept without the pin")
             pinned = False
-        self._save(id, text, key, pinned)
+        self._pinned.pop(id, None)
+        if pinned:
+            self._pinned[id] = len(text)
+        self.table.save(NoteRow(id, text, key, pinned, time.time()))
+        self.touch()
 
     def delete(self, id: str) -> None:
-        self.store.execute("DELETE FROM notes WHERE id = ?", (id,))
+        self._pinned.pop(id, None)
+        self.table.delete(id)
         self.mark_removed(id)
         self.touch()
 
     def label(self, id: str, entry: Shown) -> str:
         return repr(one_line(entry[0], 60))
 
-    def _pinned_size(self, apart_from: str) -> int:
-        sql = "SELECT sum(length(text)) FROM notes WHERE pinned = 1 AND id <> ?"
-        return int(self.store.value(sql, (apart_from,)) or 0)
+    def _take_in_remarks(self, found: Document, base: Document | None) -> None:
+        """The layout stands in for them."""
 
-    def _save(self, id: str, text: str, key: str | None, pinned: bool) -> None:
-        self.store.execute("DELETE FROM notes WHERE id = ?", (id,))
-        self.store.execute(
-            """INSERT INTO notes
-            VALUES (?, (SELECT coalesce(max(position), 0) + 1 FROM notes), ?, ?, ?, ?)""",
-            (id, time.time(), key, int(pinned), text),
-        )
-        self.touch()
+    def _take_in(self, found: NotesDocument, base: NotesDocument | None) -> list[str]:
+        held = self._layout()
+        lost = super().take_in(found, base)
+        notes = {note.id: note for note in self.table.all()}
+        blocks = _agreeing(found, notes)
+        if base is None:
+            blocks = self._without_undone(blocks, held)
+        elif found.removes:
+            gone = set(note_layout.places(base.blocks)) - set(note_layout.places(found.blocks))
+            for place in gone:
+                self.mark_removed(place)
+            places = zip(held, note_layout.places(held), strict=True)
+            held = [block for block, place in places if block.kind == HEADING or place not in gone]
+        held = [block for block in held if not block.id or block.id in notes]
+        blocks, listed = note_layout.merged(blocks, held), list(notes.values())
+        if self._with_added(blocks, listed) != self._with_added(self._layout(), listed):
+            self._save_layout(blocks)
+        return lost
 
-    def _records(self, clause: str, values: tuple[str, ...], prompt: set[str]) -> list[Record]:
-        rows = self.store.all(f"SELECT id, key, text, pinned, created FROM notes {clause}", values)
-        return [
-            {
-                "id": id,
-                "key": key,
-                "text": text,
-                "pinned": bool(pinned),
-                "in_prompt": id in prompt,
-                "created": timestamp(created),
-            }
-            for id, key, text, pinned, created in rows
-        ]
+    def _without_undone(self, found: list[Block], held: list[Block]) -> list[Block]:
+        """An old copy must not put back what a person has since moved, reworded or removed."""
+        current, names = set(note_layout.places(held)), {block.name for block in held}
+        undone = {
+            id(block)
+            for block, place in zip(found, note_layout.places(found), strict=True)
+            if place not in current
+            and (not block.id or block.id in names)
+            and self.was_removed(place)
+        }
+        kept = [block for block in found if block.kind == HEADING or id(block) not in undone]
+        return note_layout.without_empty(kept, lambda heading: id(heading) in undone)
+
+    # The layout.
+
+    def _layout(self) -> list[Block]:
+        return self._layout_and_needs()[0]
+
+    def _layout_and_needs(self) -> tuple[list[Block], Needs]:
+        current = revision(self.store, _LAYOUT)
+        if not self._read or self._read[0] != current:
+            remarks = self.remarks()
+            if not all(map(_is_block, remarks)):
+                with self.write():
+                    self.save_remarks([])
+                    self.add_remarks(remarks)
+                    self.recount()
+                return self._layout_and_needs()
+            lengths = self.table.lengths() if remarks else {}
+            blocks = [
+                Block(place.split(" ")[0], text, place.split(" ")[1]) for place, text in remarks
+            ]
+            blocks = [block for block in blocks if not block.id or block.id in lengths]
+            self._read = (current, blocks, Needs(blocks, lengths))
+        return self._read[1:]
+
+    def _save_layout(self, blocks: list[Block]) -> None:
+        if blocks != self._layout():
+            self.save_remarks([(f"{block.kind} {block.id}", block.source) for block in blocks])
+            touch(self.store, _LAYOUT)
+
+    def _text_of(self, remarks: list[Remark]) -> str:
+        """The file that stored remarks stand for. Format 1 placed each above a note, by its id."""
+        if all(map(_is_block, remarks)):
+            return "\n".join(text for _, text in remarks)
+        notes = self.table.all()
+        texts, lines = by_place(remarks, {note.id for note in notes}), [TITLE, ""]
+        for note in notes:
+            lines += [f"\n{text}\n" for text in texts.get(note.id, [])]
+            lines.append(item(note.id, note.shown).source)
+        lines += [f"\n{text}" for text in texts.get("", [])]
+        return "\n".join(lines).replace("\n\n\n", "\n\n")
+
+    def _with_added(self, blocks: list[Block], notes: list[NoteRow]) -> list[Block]:
+        placed = {block.id for block in blocks}
+        added = [item(note.id, note.shown) for note in notes if note.id not in placed]
+        return note_layout.with_added(blocks, added)
+
+    def _shown(self, notes: list[NoteRow]) -> list[Block]:
+        """The blocks of this checkout's file."""
+        absent = self._absent()
+        blocks = [b for b in self._layout() if b.kind == HEADING or b.name not in absent]
+        blocks = note_layout.without_empty(blocks, lambda heading: heading.name in absent)
+        return self._with_added(blocks, [note for note in notes if note.id not in absent])
+
+    def _absent(self) -> set[str]:
+        """The blocks that a commit has taken out of this checkout. Other branches keep them."""
+        try:
+            with open(self.store.folder / _ABSENT, "rb") as file:
+                return set(json.load(file))
+        except (OSError, ValueError):
+            return set()
+
+    def _set_absent(self, names: set[str]) -> None:
+        if names != self._absent():
+            content = json.dumps(sorted(names)).encode()
+            replace_file(self.store.folder / _ABSENT, content, durable=True)
+
+    # The prompt.
+
+    def _chosen(self) -> list[set[str]]:
+        absent, needs = self._absent(), self._layout_and_needs()[1]
+        return chosen((note for note in self.table.by_priority() if note[0] not in absent), needs)
 
     def _prompt(self) -> set[str]:
-        """The ids of the pinned notes, and of as many of the newest as fit."""
-        pinned: dict[str, int] = dict(
-            self.store.all("SELECT id, length(text) FROM notes WHERE pinned = 1")
-        )
-        prompt, below = set(pinned), 2**62
-        room = whole_room = BUDGET - sum(pinned.values())
-        # One that could never fit does not push others out.
-        older = """SELECT id, length(text), position FROM notes
-            WHERE pinned = 0 AND length(text) <= ? AND position < ?
-            ORDER BY position DESC LIMIT 200"""
-        while page := self.store.all(older, (whole_room, below)):
-            for id, length, _ in page:
-                if (room := room - length) < 0:
-                    return prompt
-                prompt.add(id)
-            below = page[-1][2]
-        return prompt
+        """The ids of the notes in the prompt."""
+        headings = self._layout_and_needs()[1].headings
+        return {name for part in self._chosen() for name in part} - headings - self._absent()
 
-    def _before(self) -> tuple[set[str], int]:
-        """What `_settle` compares with: the prompt, and the newest note's position."""
-        return self._prompt(), self.store.value("SELECT max(position) FROM notes") or 0
+    def _outside(self, prompt: set[str]) -> int:
+        absent = sum(1 for name in self._absent() if self.table.get(name))
+        return self.table.count() - len(prompt) - absent
 
-    def _settle(self, before: set[str], last_position: int) -> tuple[set[str], list[str]]:
-        """The prompt after a change, and the notes that left it or never got in."""
-        prompt = self._prompt()
-        outside = self.store.value("SELECT count(*) FROM notes") - len(prompt)
-        if grown := outside - size(self.store, self.name):
-            self.touch(grown)
-        new = self.store.all("SELECT id FROM notes WHERE position > ?", (last_position,))
-        sql = "SELECT position, id, text FROM notes WHERE id = ?"
-        gone = (before | {id for (id,) in new}) - prompt
-        left = sorted(row for id in gone for row in self.store.all(sql, (id,)))
-        for _, id, text in left:
-            self.notify(f"out of the prompt, but kept: note {id} {one_line(text)}")
-        return prompt, [id for _, id, _ in left]
+    def _pinned_size(self, apart_from: str) -> int:
+        return sum(self._pinned.values()) - self._pinned.get(apart_from, 0)
+
+    @contextmanager
+    def _changing(self) -> Iterator[list[str]]:
+        """A write that ends by naming the notes that left the prompt or never got into it."""
+        with self.write():
+            before, last = self._prompt(), self.table.last_position()
+            self._pinned = self.table.pinned_lengths()
+            ids: list[str] = []
+            yield ids
+            prompt = self._prompt()
+            if grown := self._outside(prompt) - size(self.store, self.name):
+                self.touch(grown)
+            older = filter(None, map(self.table.get, before - prompt - self._absent()))
+            notes = [*sorted(older, key=lambda note: note.created), *self.table.all(last)]
+            left = list({note.id: note for note in notes if note.id not in prompt}.values())
+            ids += [note.id for note in left]
+            for note in left[-_NAMED:]:
+                self.notify(f"out of the prompt, but kept: note {note.id} {one_line(note.text)}")
+            if more := len(left[:-_NAMED]):
+                self.notify(
+                    f"so are {counted(more, 'more note')}, as the prompt holds {BUDGET:,} "
+                    "characters; agentmem notes lists them"
+                )
 
 
-def note_id(text: str, key: str | None) -> str:
-    return "n" + short_hash(f"key {key}" if key else f"text {text}", 10)
+def _is_block(remark: Remark) -> bool:
+    return " " in remark[0]
 
 
-def _bullet(note: Record) -> str:
-    text: str = re.sub(r"<(\\*!--)", r"<\\\1", note["text"])  # a comment would hide what follows it
-    if re.match(_TAG, text.lstrip("\\")):
-        text = "\\" + text
-    tags = "[pinned] " * note["pinned"] + (f"[key: {note['key']}] " if note["key"] else "")
-    lines = text.split("\n")
-    # git's union merge joins two notes at a shared first or last line, or four shared in a row.
-    for at in {*range(0, len(lines), 3), len(lines) - 1} if lines[1:] else ():
-        lines[at] += f" <!-- {note['id'][-4:]} -->"
-    return f"- {tags}" + re.sub(r"\n(?=.)", "\n  ", "\n".join(lines))
+def _agreeing(found: NotesDocument, notes: dict[str, NoteRow]) -> list[Block]:
+    """The file's blocks, with each note as the store now has it."""
+    right = {id for id, shown in found.entries if id in notes and notes[id].shown == shown}
+    blocks = []
+    for block in found.blocks:
+        note = notes.get(block.id)
+        if not block.id or (note and note.shown == found.shown[block.text]):
+            blocks.append(block)
+        elif note and block.id not in right:
+            blocks.append(item(note.id, note.shown, block))
+            right.add(note.id)
+    return blocks
 
 
-def _read_bullet(text: str) -> Shown:
-    key, pinned = None, False
-    text = re.sub(r" <!-- [0-9a-f]{4} -->", "", text)
-    while tag := re.match(_TAG, text):
-        key, pinned = tag[1] or key, pinned or not tag[1]
-        text = text[tag.end() :]
-    if re.match(_TAG, text.lstrip("\\")):
-        text = text[1:]
-    text = re.sub(r"<\\(\\*!--)", r"<\1", re.sub(r"\n(?:  ?|\t)", "\n", text))
-    return tidy(prose(text)), key, pinned
-
-
-def _blocks(text: str) -> list[str]:
-    """The file's lines. A fenced block is one, and so is a bullet with its indented lines."""
-    bullet = rf"^( {{0,3}})({_BULLET}.*(?:\n+\1[ \t].*)*)"
-    blocks = re.finditer(rf"(?m){bullet}|^(```|~~~).*\n(?:.*\n)*?\3.*|^.*$", text)
-    return [found[2].replace(f"\n{found[1]}", "\n") if found[2] else found[0] for found in blocks]
+def _result(note: NoteRow, prompt: set[str]) -> NoteResult:
+    return {
+        "id": note.id,
+        "key": note.key,
+        "text": note.text,
+        "pinned": note.pinned,
+        "in_prompt": note.id in prompt,
+        "created": timestamp(note.created) or "",
+    }

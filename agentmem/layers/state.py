@@ -1,4 +1,4 @@
-"""L2: keys and values, and STATE.md."""
+"""Keys and values, STATE.md, and all SQL on the table `state`."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from agentmem.layers.layer import Document
+    from agentmem.results.layers import SetResult, UnsetResult
     from agentmem.store.base import Store
     from agentmem.values import Json, Notify, Record
 
@@ -28,6 +29,7 @@ RESUMED_KEYS = 500
 
 class State(Layer):
     name = "state"
+    max_bytes = 16 * 2**20
 
     def __init__(self, store: Store, notify: Notify, session: Callable[[], str]) -> None:
         super().__init__(store, notify)
@@ -39,7 +41,12 @@ class State(Layer):
         rows = self.store.all(sql, (check_name(key, "key"),))
         return json.loads(rows[0][0]) if rows else ABSENT
 
-    def prepare(self, key: str, value: Json, *, increment: bool = False) -> Callable[[], Record]:
+    def stored(self, key: str) -> tuple[str, float] | None:
+        """A key's JSON, and when it was set."""
+        row = self.store.one("SELECT value, updated FROM state WHERE key = ?", (key,))
+        return (row[0], row[1]) if row else None
+
+    def prepare(self, key: str, value: Json, *, increment: bool = False) -> Callable[[], SetResult]:
         """Check a `set`, and return the write. So bad input creates no folder and takes no lock."""
         key = check_name(key, "key")
         if increment:
@@ -62,7 +69,7 @@ class State(Layer):
             (key, updated, masked, value),
         )
 
-    def unset(self, key: str) -> Record:
+    def unset(self, key: str) -> UnsetResult:
         key = check_name(key, "key")
         with self.write():
             if not self.store.all("DELETE FROM state WHERE key = ? RETURNING 1", (key,)):
@@ -104,6 +111,19 @@ class State(Layer):
         progress = progress_lines(self.store, self._session())
         return state_file.render(revision, shown, self.count(), self.remarks(), progress)
 
+    def take_in(self, found: Document, base: Document | None) -> list[str]:
+        if not found.removes and base and dict(found.entries).keys() & dict(base.entries).keys():
+            found.removes = True  # Our front matter is there, but a tool has dropped its comments.
+        return super().take_in(found, base)
+
+    def is_disposable(self, text: str) -> bool:
+        return state_file.is_all_ours(text)
+
+    def is_cut_short(self, raw: bytes) -> bool:
+        from agentmem.layers.state_reader import is_cut_short
+
+        return is_cut_short(raw)
+
     def held(self, id: str) -> str | None:
         masked = self.store.value("SELECT masked FROM state WHERE key = ?", (id,))
         return masked and state_file.shown(masked)
@@ -119,7 +139,7 @@ class State(Layer):
     def delete(self, id: str) -> None:
         self.unset(id)
 
-    def _set(self, key: str, value: str, masked: str) -> Record:
+    def _set(self, key: str, value: str, masked: str) -> SetResult:
         with self.write():
             if self.is_stand_in(value) and self.store.one(
                 "SELECT 1 FROM state WHERE key = ? AND masked <> value AND value <> ?", (key, value)
@@ -128,7 +148,7 @@ class State(Layer):
             self.save(key, value, masked, time.time())
         return {"key": key, "value": json.loads(value)}
 
-    def _increment(self, key: str, amount: float) -> Record:
+    def _increment(self, key: str, amount: float) -> SetResult:
         with self.write():
             old = self.get(key)
             return self.prepare(key, amount + (0 if old is ABSENT else _number(old, repr(key))))()

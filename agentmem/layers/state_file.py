@@ -55,6 +55,11 @@ def render(
     return "\n".join([*lines, "---", "", "\n\n".join(body), ""])
 
 
+def is_all_ours(text: str) -> bool:
+    """Whether a file that `render` gave has no text of a person's after its front matter."""
+    return f"\n---\n\n{BEGIN}" in text and text.rstrip("\n").rpartition("\n")[0].endswith(END)
+
+
 def _yaml(value: str) -> str:
     """JSON as YAML. Words lose their quotes where no YAML reader could mistake them."""
     text = value[1:-1]

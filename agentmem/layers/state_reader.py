@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from bisect import bisect_right
+from itertools import pairwise
 
 import yaml
 from frontmatter.default_handlers import YAMLHandler
@@ -13,63 +15,146 @@ from agentmem.layers.layer import STAMP, Document, Unreadable, paragraphs, stamp
 from agentmem.layers.state_file import ABOVE, BEGIN, BELOW, BESIDE, END, MORE, OVER
 from agentmem.values.checks import check_name
 from agentmem.values.json import dump_json
+from agentmem.values.text import one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agentmem.layers.layer import Remark
     from agentmem.values import Json
 
+MAX_FRONT_MATTER = 256 * 2**10  # characters; aliases may spell out as much again
+
+_HASH = "\U0010fffd"  # stands for a `#` that is text, while YAML reads the line
+_OURS = f"\n# {STAMP}"
+
 
 def parse(text: str) -> Document:
     document = Document()
-    handler = YAMLHandler()
-    body = text.lstrip()
-    if handler.detect(body):
-        opening = text.count("\n", 0, len(text) - len(body)) + 1
-        try:
-            header, rest = handler.split(body)
-        except ValueError:
-            raise Unreadable(opening, "the front matter has no closing ---") from None
-        _read_header(header, opening + body.count("\n", 0, body.index(header, 3)), document)
-        body = rest
-    elif f"\n# {STAMP}" in f"\n{body}":  # read as prose, it would delete every key shown
+    lines = text.split("\n")
+    headers = _headers(lines)
+    if sum(len(line) + 1 for start, end in headers for line in lines[start:end]) > MAX_FRONT_MATTER:
+        limit = f"{MAX_FRONT_MATTER:,} characters; agentmem set takes larger values"
+        raise Unreadable(headers[0][0], f"the front matter is over the limit of {limit}")
+    document.removes = False  # A tool that writes its own front matter may have dropped ours.
+    for start, end in headers:
+        header = "\n".join(lines[start:end]) + "\n"
+        document.removes = document.removes or _OURS in f"\n{header}"
+        _read_header(header, start + 1, document)
+    if headers[1:]:
+        document.warnings.append("STATE.md has several front matters, whose keys now share one")
+    for start, end in reversed(headers):
+        del lines[start - 1 : end + 1]
+    if _OURS in "\n".join(["", *lines]):  # Read as prose, it would delete every key shown.
         raise Unreadable(1, "the front matter and its opening --- must come first")
-    document.remarks += _read_body(body.split("\n"))
+    document.remarks += _read_body(lines)
     return document
+
+
+def is_cut_short(raw: bytes) -> bool:
+    """Whether this is the start of a file that we wrote, without its closing stamp."""
+    text = raw.decode(errors="ignore").replace("\r", "")
+    opening = f"---{_OURS}"
+    if not text.startswith(opening):
+        return opening.startswith(text)
+    _, closed, body = text.partition("\n---")
+    if not closed:
+        return BEGIN not in text
+    body = body.lstrip("\n")
+    if not body.startswith(BEGIN):
+        return bool(body) and BEGIN.startswith(body)
+    *lines, last = body.removeprefix(BEGIN).split("\n")
+    is_ours = all(line.startswith(">") or line in ("", END) for line in lines)
+    return is_ours and last[:1] in (">", "<") and not last.endswith("-->")
+
+
+def _headers(lines: list[str]) -> list[tuple[int, int]]:
+    """The lines of the front matter, and of our own where another has come on top of it."""
+    rules = [at for at, line in enumerate(lines) if YAMLHandler.FM_BOUNDARY.match(line)]
+    if not rules or any(line.strip() for line in lines[: rules[0]]):
+        return []
+    if len(rules) == 1:
+        raise Unreadable(rules[0] + 1, "the front matter has no closing ---")
+    headers = [(rules[0] + 1, rules[1])]
+    for start, end in pairwise(rules[2:]):
+        if start > headers[-1][1] and _OURS in "\n".join(lines[start:end]):
+            headers.append((start + 1, end))
+    return headers
 
 
 def _read_header(header: str, first_line: int, document: Document) -> None:
     keys: dict[int, str] = {}  # by the line on which each begins
     line = 0
+    typed, header = header, "\n".join(map(_with_hashes_as_text, header.split("\n")))
+    values = _Values(restore=header != typed)
     try:
         root = yaml.compose(header, yaml.BaseLoader)
         if root is not None and not isinstance(root, yaml.MappingNode):
             raise Unreadable(first_line + root.start_mark.line, "expected lines of `key: value`")
-        seen: set[int] = set()
         for key_node, node in root.value if root else ():
             line = key_node.start_mark.line
-            keys[line] = check_name(key_node.value, "key")
-            document.entries.append((keys[line], dump_json(_value(node, seen), "a value").decode()))
+            keys[line] = check_name(values.key(key_node), "key")
+            document.entries.append((keys[line], dump_json(values.of(node), "a value").decode()))
     except yaml.MarkedYAMLError as error:
         mark = error.context_mark if error.context and "scanning" in error.context else None
         mark = mark or error.problem_mark
-        raise Unreadable(first_line + (mark.line if mark else 0), f"{error.problem}") from None
-    except (yaml.YAMLError, BadInput, RecursionError) as error:
+        cause = f"{error.problem}; put such a value in quotes"
+        raise Unreadable(first_line + (mark.line if mark else 0), cause) from None
+    except RecursionError:
+        raise Unreadable(first_line + line, "a value is nested too deeply") from None
+    except (yaml.YAMLError, BadInput, ValueError, OverflowError) as error:
         raise Unreadable(first_line + line, str(error).partition("\n")[0]) from None
-    document.remarks += _comments(header, keys)
+    for place, comment in _comments(header, keys):
+        document.remarks.append((place, comment := comment.replace(_HASH, "#")))
+        if place.startswith(BESIDE) and f"  {comment}" not in typed:
+            document.warnings.append(
+                f"in STATE.md, {one_line(comment, 60)!r} after {place.removeprefix(BESIDE)!r} "
+                "is a comment; put the whole value in quotes if it is part of it"
+            )
 
 
-def _value(node: yaml.Node, seen: set[int]) -> Json:
-    if isinstance(node, yaml.ScalarNode):
-        return node.value if node.style else _plain(node.value)
-    if id(node) in seen:  # a few lines of these can spell gigabytes
-        raise BadInput("an alias of a list or mapping; write the value out")
-    seen.add(id(node))
-    if isinstance(node, yaml.SequenceNode):
-        return [_value(item, seen) for item in node.value]
-    if not all(isinstance(key, yaml.ScalarNode) for key, _ in node.value):
-        raise BadInput("a key that is not text; put the value in quotes")
-    return {key.value: _value(item, seen) for key, item in node.value}
+def _with_hashes_as_text(line: str) -> str:
+    """In `merge PR #12`, YAML sees a comment. We take `#` for one only if a space sets it apart."""
+    value = line.partition(": ")[2] or line.lstrip("- ")
+    if " #" not in line or line.lstrip().startswith("#") or value.lstrip()[:1] in "\"'[{|>":
+        return line
+    comment = re.search(r"\s\s#|\s#(?:\s|$)|\t#", line)
+    end = comment.start() if comment else len(line)
+    return line[:end].replace(" #", f" {_HASH}") + line[end:]
+
+
+class _Values:
+    """Turns YAML's nodes into JSON. A few lines of aliases can spell gigabytes, so it counts."""
+
+    def __init__(self, *, restore: bool) -> None:
+        self._restore = restore
+        self._seen: set[int] = set()
+        self._room = MAX_FRONT_MATTER
+
+    def key(self, node: yaml.Node) -> str:
+        if not isinstance(node, yaml.ScalarNode):
+            raise BadInput("a key that is not text; put the value in quotes")
+        return self._text(node)
+
+    def of(self, node: yaml.Node) -> Json:
+        if isinstance(node, yaml.ScalarNode):
+            return self._text(node) if node.style else _plain(self._text(node))
+        if id(node) in self._seen:
+            raise BadInput("an alias of a list or mapping; write the value out")
+        self._seen.add(id(node))
+        if isinstance(node, yaml.SequenceNode):
+            return [self.of(item) for item in node.value]
+        return {self.key(key): self.of(item) for key, item in node.value}
+
+    def _text(self, node: yaml.ScalarNode) -> str:
+        text: str = node.value
+        if not node.tag.startswith("tag:yaml.org"):
+            raise BadInput(f"YAML would drop {node.tag!r}; put the value in quotes")
+        if id(node) in self._seen:
+            self._room -= len(text)
+            if self._room < 0:
+                raise BadInput(f"aliases spell more than {MAX_FRONT_MATTER:,} characters")
+        self._seen.add(id(node))
+        return text.replace(_HASH, "#") if self._restore else text
 
 
 def _plain(text: str) -> Json:
@@ -104,19 +189,20 @@ def _comments(header: str, keys: dict[int, str]) -> list[Remark]:
 
 
 def _read_body(lines: list[str]) -> list[Remark]:
-    lines = [line for line in lines if not stamp_in(line)]
-    marks, begin = list(map(_mark, lines)), _mark(BEGIN)
-    start = marks.index(begin) if begin in marks else len(lines)
-    end = start + 1
-    if _mark(END) in marks[end:]:
-        end = marks.index(_mark(END), end)
-    else:
-        while end < len(lines) and lines[end].startswith(">"):
-            end += 1
-    # Our lines are all quoted, so any other in the block is someone's own, and moves out of it.
-    strays = [line for line in lines[start + 1 : end] if not line.startswith(">")]
-    below = [line for line in lines[end:] if _mark(line) != _mark(END)]
-    return paragraphs(ABOVE, lines[:start]) + paragraphs(BELOW, strays) + paragraphs(BELOW, below)
+    """A person's text, above and below our block. A doubled file has the block twice."""
+    runs: list[list[str]] = [[]]  # the lines between one marker and the next
+    in_block = False
+    last_end = max((at for at, line in enumerate(lines) if _mark(line) == _mark(END)), default=0)
+    for at, line in enumerate(lines):
+        if _mark(line) in (_mark(BEGIN), _mark(END)):
+            runs.append([])
+            in_block = _mark(line) == _mark(BEGIN)
+        # Our lines are all quoted, so any other in the block is someone's own, and moves out of it.
+        elif not stamp_in(line) and not (in_block and line.startswith(">")):
+            runs[-1].append(line)
+            in_block = in_block and at < last_end
+    below = [remark for run in runs[1:] for remark in paragraphs(BELOW, run)]
+    return paragraphs(ABOVE, runs[0]) + below
 
 
 def _mark(line: str) -> list[str]:

@@ -7,67 +7,27 @@ two is applied. Any other is old or foreign, and only adds what the store has ne
 
 from __future__ import annotations
 
-import json
 import os
 import stat
 import time
 
-from agentmem.exceptions import BadInput
-from agentmem.layers.layer import Unreadable, revision, short_hash, stamp_in
-from agentmem.values.checks import check_size
-from agentmem.values.text import decode
+from agentmem.layers.layer import Unreadable, revision
+from agentmem.layers.shadow import Shadow
+from agentmem.store.folder import replace_file, sync_to_disk
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import TypeAlias
 
-    from agentmem.layers.layer import Document, Layer
+    from agentmem.layers.intake import Intake
+    from agentmem.layers.layer import Layer
+    from agentmem.layers.shadow import Signature
     from agentmem.store.base import Store
-
-    Signature: TypeAlias = list[int] | None  # [mtime, size], or None for no file
 
 # How much a command has to do with a layer.
 ASIDE, READ, WRITE = range(3)
 
-_HEADER = 512
-_ATTRIBUTES = "NOTES.md merge=union\nERROR_LOG.md merge=union\n"
-
-
-class Shadow:
-    """The file as last written or taken in: a header of fixed size, then its text."""
-
-    def __init__(self, path: str) -> None:
-        self.path = path
-        self.signature: Signature = None
-        self.revision = ""
-        self.ours = False  # written by us, so it shows all that the store held
-        self.earlier: list[str] = []  # hashes of other texts that bore the same stamp
-        try:
-            with open(path, "rb", buffering=0) as file:
-                header = json.loads(file.read(_HEADER))
-            self.signature, self.revision, self.ours, self.earlier = header
-        except (OSError, ValueError):
-            pass  # none yet, or lost in a power cut: the file then counts as foreign
-
-    def content(self) -> bytes:
-        if not self.signature:
-            return b""
-        with open(self.path, "rb") as file:
-            return file.read()[_HEADER:]
-
-    def save(self, content: bytes | None = None, at: int = 0) -> None:
-        """Write the header, and `content` as the text from `at` on. A rename costs far more."""
-        fields = [self.signature, self.revision, self.ours, self.earlier[-16:]]
-        with open(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
-            if content is not None:
-                if not at:  # if we are killed now, there is no shadow rather than a wrong one
-                    file.write(b" " * _HEADER)
-                file.seek(_HEADER + at)
-                file.write(content)
-                file.truncate()
-                file.seek(0)
-            file.write(json.dumps(fields).ljust(_HEADER).encode())
+_ATTRIBUTES = b"NOTES.md merge=union\nERROR_LOG.md merge=union\n"
 
 
 class SyncedFile:
@@ -122,7 +82,7 @@ class SyncedFile:
         """Why the file cannot be read, if it cannot."""
         try:
             if self._signature():
-                self._layer().parse(_text(self._read()))
+                self._layer().parse(self._intake(Shadow(self._shadow_path)).text)
         except (Unreadable, OSError) as problem:
             return str(problem)
         return None
@@ -131,148 +91,120 @@ class SyncedFile:
         if concern == WRITE:
             return True
         # git takes .gitattributes away with the files, as on a branch that has none of them.
-        if self._guarded() and not os.path.exists(self._folder / ".gitattributes"):
+        if self._in_git() and not os.path.exists(self._folder / ".gitattributes"):
             return False
         return creating or shadow.signature is not None
 
-    def _guarded(self) -> bool:
+    def _in_git(self) -> bool:
         """Whether git sees the file, so that rewriting it unasked would dirty the work tree."""
         return self._shared and self._folder.in_git()
-
-    def _may_dirty(self, concern: int, edited: bool, untouched: bool) -> bool:
-        """A read catches up with other writers, and restamps an edit so that it can be undone."""
-        if concern == READ:
-            return untouched or (edited and self._folder.is_uncommitted(self._file))
-        return concern == WRITE
 
     def _reconcile(self, concern: int, *, whole: bool = False) -> bool:
         """False if the file changed meanwhile."""
         layer, shadow, found = self._layer(), Shadow(self._shadow_path), self._signature()
         if found and not found[1] and time.time_ns() - found[0] < 1e8:
-            time.sleep(0.1)  # an editor empties a file a moment before it fills it
+            time.sleep(0.1)  # An editor empties a file a moment before it fills it.
             found = self._signature()
         untouched = found is not None and found == shadow.signature
-        text = None
+        intake = None
         if untouched and (found == self._taken_in or shadow.revision == self._revision()):
             added = layer.additions(shadow.revision, current := self._revision())
             if added is not None and shadow.ours and not whole:
-                return self._append(added.encode(), shadow, current)
+                return self._append(_encoded(added, shadow), shadow, current)
         elif found:
-            raw = self._without_torn_end(self._read(), shadow)
-            if (text := _text(raw)).strip():
-                edited = self._take_in(layer, text, raw, shadow)
-                if self._guarded() and not self._may_dirty(concern, edited, untouched):
-                    shadow.ours = False
-                    self._save_shadow(shadow, raw, found, self._revision())
-                    return True
+            intake = self._intake(shadow)
+            intake.take_in()
+            if self._stays_as_it_is(intake, concern, untouched):
+                shadow.ours = False
+                self._save_shadow(shadow, intake.raw, found, self._revision(), durable=True)
+                return True
 
-        current = self._revision()
+        current, text = self._revision(), ""
         if layer.append_only and found and not whole:
-            text = _text(self._read()) if text is None else text
-        if layer.append_only and text and text.strip() and not whole:
-            text += "\n" * (not text.endswith("\n")) + layer.missing_from(text, current)
+            text = (intake or self._intake(shadow)).text
+        if text.strip():
+            text = text.removesuffix("\n") + "\n" + layer.missing_from(text, current)
         else:
             text = layer.render(current)
-        return self._replace(text.encode(errors="replace"), found, shadow, current)
+        # An edit that a power cut brought back would be applied again, over later writes.
+        durable = intake is not None or not layer.is_disposable(text)
+        return self._replace(_encoded(text, shadow), found, shadow, current, durable)
 
-    def _take_in(self, layer: Layer, text: str, raw: bytes, shadow: Shadow) -> bool:
-        """Whether the file was an edit."""
-        document = layer.parse(text)
-        stamps, base = _stamps(text), self._base(layer, text, shadow)
-        if base and text != base:
-            shadow.earlier.append(short_hash(base, 16))
-        elif not base and stamps[-1:] != _stamps(decode(shadow.content(), "replace"))[-1:]:
-            shadow.earlier = []
-        parsed: Document | None = None
-        if base:
-            parsed = document if text == base else layer.parse(base)
-        if lost := layer.take_in(document, parsed):
-            self._keep_copy(raw, lost, "an edit" if base else "an old or foreign copy")
-        return base is not None and text != base
+    def _intake(self, shadow: Shadow) -> Intake:
+        from agentmem.layers.intake import Intake
 
-    def _base(self, layer: Layer, text: str, shadow: Shadow) -> str | None:
-        """The text of which `text` is an edit, if we know one."""
-        stamps, last = _stamps(text), decode(shadow.content(), "replace")
-        known = _stamps(last)
-        if not stamps or short_hash(text, 16) in shadow.earlier:
-            return None
-        if stamps[-1:] == known[-1:] and set(stamps) <= set(known):
-            return last
-        if set(stamps) == {current := self._revision()}:  # killed before the shadow was saved
-            return layer.render(current)
-        return None
+        return Intake(self._layer(), self._file, shadow, in_git=self._in_git())
 
-    def _keep_copy(self, raw: bytes, lost: list[str], why: str) -> None:
-        name = f"{self._file.removesuffix('.md')}-{short_hash(raw.hex(), 8)}.md"
-        path = self._folder / f"conflicts/{name}"
-        if not os.path.exists(path):
-            os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-            os.replace(self._draft(raw), path)
-        named = ", ".join(lost[:10]) + (f" and {len(lost) - 10} more" if lost[10:] else "")
-        self._folder.notify(f"not taken in from {why} of {self._file}: {named}; kept in {path}")
+    def _stays_as_it_is(self, intake: Intake, concern: int, untouched: bool) -> bool:
+        """Only a write to its layer may dirty a file that git has put there."""
+        from agentmem.layers.intake import without_stamps
 
-    def _replace(self, content: bytes, found: Signature, shadow: Shadow, current: str) -> bool:
+        if concern == WRITE or not self._in_git() or intake.is_torn or not intake.text.strip():
+            return False
+        if concern == ASIDE:
+            return True
+        if untouched:  # A read catches up with other writers.
+            return without_stamps(self._layer().render("0")) == without_stamps(intake.text)
+        return not intake.is_edit or intake.is_committed  # A new stamp lets an edit be undone.
+
+    def _replace(
+        self, content: bytes, found: Signature, shadow: Shadow, current: str, durable: bool
+    ) -> bool:
         if found and found == shadow.signature and shadow.ours and content == shadow.content():
             self._save_shadow(shadow, None, found, current)
             return True
         if self._shared and not os.path.exists(self._folder / ".gitattributes"):
-            os.replace(self._draft(_ATTRIBUTES.encode()), self._folder / ".gitattributes")
+            replace_file(self._folder / ".gitattributes", _ATTRIBUTES, durable=True)
         draft = self._draft(content)
         if found:
             os.chmod(draft, stat.S_IMODE(os.stat(self._path).st_mode))
         written = _backdate(draft)
+        if durable:
+            sync_to_disk(draft)
         if self._signature() != found:
             return False
         os.replace(draft, self._path)
+        if durable:
+            sync_to_disk(self._folder.path)
         shadow.ours, shadow.earlier = True, []
         self._save_shadow(shadow, content, written, current)
         return True
 
     def _append(self, content: bytes, shadow: Shadow, current: str) -> bool:
         assert shadow.signature
-        # The shadow gets it first: that is how a torn end is told from someone's edit.
-        shadow.save(content, at=shadow.signature[1])
+        written = shadow.signature
         if content:
+            shadow.announce(content)
             with open(self._path, "ab") as file:
                 file.write(content)
-        written = _backdate(self._path) if content else shadow.signature
-        # Our own size, not the file's: if someone appended too, the two must differ.
-        self._save_shadow(shadow, None, [written[0], shadow.signature[1] + len(content)], current)
+            # Our own size, not the file's: if someone appended too, the two must differ.
+            written = [_backdate(self._path)[0], written[1] + len(content)]
+            sync_to_disk(self._path)
+        self._save_shadow(shadow, None, written, current)
         return True
 
-    def _without_torn_end(self, raw: bytes, shadow: Shadow) -> bytes:
-        content = shadow.content()
-        was_appending = shadow.signature and shadow.signature[1] <= len(raw) < len(content)
-        is_whole = content.endswith(b"-->\n")  # every append ends with a stamp
-        return content if was_appending and is_whole and content.startswith(raw) else raw
-
     def _save_shadow(
-        self, shadow: Shadow, content: bytes | None, signature: Signature, current: str
+        self,
+        shadow: Shadow,
+        content: bytes | None,
+        signature: Signature,
+        current: str,
+        *,
+        durable: bool = False,
     ) -> None:
         shadow.signature, shadow.revision = signature, current
-        shadow.save(content)
+        shadow.save(content, durable=durable)
         self._taken_in = signature
 
     def _draft(self, content: bytes) -> str:
-        path = self._folder / "local/draft"  # one name will do under the lock
+        path = self._folder / "local/draft"  # One name will do under the lock.
         try:
-            os.unlink(path)  # a killed writer's, which may have another file's mode
+            os.unlink(path)  # A killed writer's draft may have another file's mode.
         except FileNotFoundError:
             pass
         with open(path, "wb") as file:
             file.write(content)
         return path
-
-    def _read(self) -> bytes:
-        status = os.lstat(self._path)
-        if not stat.S_ISREG(status.st_mode):  # a link in a clone could point anywhere
-            raise Unreadable(1, "it is a link or a folder, not a plain file")
-        try:
-            check_size(status.st_size, "the file")
-        except BadInput as refusal:
-            raise Unreadable(1, refusal.message) from None
-        with open(self._path, "rb") as file:
-            return file.read()
 
     def _revision(self) -> str:
         return revision(self._store, self._name)
@@ -293,19 +225,5 @@ def _backdate(path: str) -> list[int]:
     return [status.st_mtime_ns, status.st_size]
 
 
-def _text(raw: bytes) -> str:
-    try:
-        text = decode(raw).replace("\r", "\n")
-    except UnicodeDecodeError as error:
-        number = raw.count(b"\n", 0, error.start) + 1
-        raise Unreadable(number, "it is not UTF-8; save it as UTF-8") from None
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.startswith(("<<<<<<< ", ">>>>>>> ")):
-            raise Unreadable(number, "a merge conflict marker; resolve the conflict")
-        if "\0" in line:
-            raise Unreadable(number, "a NUL byte, as when UTF-16 is added to UTF-8")
-    return text
-
-
-def _stamps(text: str) -> list[str]:
-    return [stamp for line in text.split("\n") if (stamp := stamp_in(line))]
+def _encoded(text: str, shadow: Shadow) -> bytes:
+    return (text.replace("\n", "\r\n") if shadow.crlf else text).encode(errors="replace")

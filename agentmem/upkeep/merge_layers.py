@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from agentmem.exceptions import BadInput
-from agentmem.layers.layer import size
-from agentmem.layers.notes import BUDGET
+from agentmem.layers.layer import add_removed, listed
+from agentmem.layers.note_prompt import BUDGET
+from agentmem.layers.note_table import NoteRow
 from agentmem.upkeep.records import Kind
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from agentmem.layers.files import Files
-    from agentmem.layers.layer import Layer
+    from agentmem.layers.layer import Layer, Remark
     from agentmem.store.base import Store
     from agentmem.values import Record
 
@@ -23,7 +24,6 @@ NOTE = Kind("note", "notes", "position id", "id:text created:time key:text? pinn
 REMARK = Kind("remark", "remarks", "layer position", "layer:text place:text text:text")
 REMOVED = Kind("removed", "removed", "id", "id:text")
 LAYER_KINDS = {kind.name: kind for kind in (KEY, NOTE, REMARK, REMOVED)}
-_NAMED = 10
 
 
 def layers_of(files: Files) -> dict[str, Layer]:
@@ -31,16 +31,14 @@ def layers_of(files: Files) -> dict[str, Layer]:
 
 
 def recount_notes(files: Files) -> None:
-    notes = files.notes
-    notes.touch(sum(not note["in_prompt"] for note in notes.all()) - size(notes.store, notes.name))
+    files.notes.recount()
 
 
 class LayerMerge:
     def __init__(self, store: Store, files: Files, added: Counter[str]) -> None:
         self._store, self._files, self._added = store, files, added
-        self._changed: set[str] = set()
         self._kept: list[str] = []  # where the store has a newer value than the file
-        self._remarks: dict[str, set[str]] = {}  # of each layer, before the import
+        self._remarks: dict[str, list[Remark]] = {}
 
     def take(self, name: str, records: Iterable[Record]) -> None:
         if name not in LAYER_KINDS:
@@ -50,22 +48,22 @@ class LayerMerge:
             add(LAYER_KINDS[name].row(record))
 
     def finish(self) -> None:
-        if "notes" in self._changed:
-            if sum(len(n["text"]) for n in self._files.notes.all() if n["pinned"]) > BUDGET:
-                raise BadInput("its pinned notes and the store's do not all fit the prompt")
-            recount_notes(self._files)
-        for name in self._changed:
-            layers_of(self._files)[name].touch()
+        notes = self._files.notes
+        if self._added["notes"] and sum(notes.table.pinned_lengths().values()) > BUDGET:
+            raise BadInput("its pinned notes and the store's do not all fit the prompt")
+        for name, remarks in self._remarks.items():
+            layers_of(self._files)[name].add_remarks(remarks)
+        if self._added["notes"] or "notes" in self._remarks:
+            notes.recount()
 
     def name_what_was_kept(self) -> None:
-        if kept := self._kept:
-            more = f" and {len(kept) - _NAMED:,} more" * (len(kept) > _NAMED)
+        if self._kept:
             self._store.folder.notify(
-                f"the store has newer values, which stay: {', '.join(kept[:_NAMED])}{more}"
+                f"the store has newer values, which stay: {listed(self._kept)}"
             )
 
     def _add_key(self, row: Record) -> None:
-        held = self._store.one("SELECT value, updated FROM state WHERE key = ?", (row["key"],))
+        held = self._files.state.stored(row["key"])
         if not held:
             self._files.state.save(**row)
             self._added["keys"] += 1
@@ -73,28 +71,21 @@ class LayerMerge:
             self._differs(f"key {row['key']!r}", "unset", older=row["updated"] < held[1])
 
     def _add_note(self, row: Record) -> None:
-        held = self._store.one("SELECT text, created FROM notes WHERE id = ?", (row["id"],))
+        table, note = self._files.notes.table, NoteRow(**row)
+        held = table.get(note.id)
         if not held:
-            last = self._store.value("SELECT coalesce(max(position), 0) FROM notes")
-            self._store.insert("notes", row | {"position": last + 1})
+            table.save(note)
             self._added["notes"] += 1
-            self._changed.add("notes")
-        elif held[0] != row["text"]:
-            self._differs(f"note {row['key']!r}", "forget", older=row["created"] < held[1])
+        elif held.text != note.text:
+            self._differs(f"note {note.key!r}", "forget", older=note.created < held.created)
 
     def _add_remark(self, row: Record) -> None:
-        name = row["layer"]
-        if not (layer := layers_of(self._files).get(name)):
-            raise BadInput(f"there is no layer {name!r}")
-        if name not in self._remarks:
-            self._remarks[name] = {text for _, text in layer.remarks()}
-        if row["text"] not in self._remarks[name]:
-            sql = "SELECT coalesce(max(position) + 1, 0) FROM remarks WHERE layer = ?"
-            self._store.insert("remarks", row | {"position": self._store.value(sql, (name,))})
-            self._changed.add(name)
+        if row["layer"] not in layers_of(self._files):
+            raise BadInput(f"there is no layer {row['layer']!r}")
+        self._remarks.setdefault(row["layer"], []).append((row["place"], row["text"]))
 
     def _add_removed(self, row: Record) -> None:
-        self._store.insert("removed", row, "ON CONFLICT DO NOTHING")
+        add_removed(self._store, row["id"])
 
     def _differs(self, what: str, command: str, *, older: bool) -> None:
         if not older:

@@ -25,8 +25,7 @@ def test_273_notes_can_all_be_read_and_each_that_leaves_the_prompt_is_announced(
     assert (inside[0], inside[-1]) == ("always cite the source", texts[-1])
     left = [text for text in texts if text not in inside]
     assert [text for text in texts if any(text in message for message in messages)] == left
-    prompt, older = NOTES.read_text().split("## Older")
-    assert all(text in older and text not in prompt for text in left)
+    assert NOTES.read_text().splitlines()[4:] == [f"- {text}" for text in texts]
     assert f"{len(left)} older notes" in STATE.read_text()
     assert left[0] in [found["text"] for found in memory.recall("University 0 fact 0")]
 
@@ -48,7 +47,7 @@ def test_a_key_replaces_its_note_and_a_repeat_adds_nothing(cli):
 
 def test_pinned_notes_that_would_not_fit_are_refused(memory):
     memory.note("a" * 3000, pin=True)
-    with pytest.raises(BadInput, match=r"forget.*--unpin"):
+    with pytest.raises(BadInput, match=r"(?s)forget.*unpin"):
         memory.note("b" * 1001, pin=True)
     assert len(memory.notes()) == 1
     memory.note("a" * 3000, unpin=True)

@@ -114,7 +114,7 @@ def test_a_code_block_among_the_notes_stays_as_it_is(memory, filled):
     block = "```yaml\nsteps:\n- run: make\n\n- run: test\n```"
     NOTES.write_text(f"{NOTES.read_text()}\n{block}\n")
     memory.note("third")
-    assert contents(memory)[1] == ["be brief", "third", "use pnpm"]
+    assert contents(memory)[1] == [block, "be brief", "third", "use pnpm"]
     assert block in NOTES.read_text()
 
 

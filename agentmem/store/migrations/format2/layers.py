@@ -8,4 +8,5 @@ if TYPE_CHECKING:
 
 
 def upgrade(database: Database) -> None:
-    pass
+    # Format 1 kept less of NOTES.md. A new revision has the file read again by the next command.
+    database.all("UPDATE layers SET revision = revision || '2' WHERE name = 'notes'")
