@@ -56,8 +56,27 @@ class Project:
         """Show in the Markdown files that the session's steps have changed."""
         self.files.refresh(self.session)
 
+    def share(self) -> None:
+        """Bring the memories and fixes of all git worktrees into the store that they share."""
+        if self.store.folder.may_share and not self.store.depth:
+            self._hand_over()
+            if self.store.folder.has_worktrees():
+                from agentmem.recall.sharing import collect_from_others
+
+                collect_from_others(self.store)
+
     def close(self) -> None:
         self.files.close()
-        self.store.close()
-        if worktree := self.store.folder.worktree:
-            worktree.close()
+        try:
+            self._hand_over()
+        finally:
+            self.store.close()
+            if worktree := self.store.folder.worktree:
+                worktree.close()
+
+    def _hand_over(self) -> None:
+        worktree = self.store.folder.worktree
+        if worktree and worktree.has_unshared() and not self.store.depth:
+            from agentmem.recall.sharing import hand_over
+
+            hand_over(self.store, worktree.shared)

@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from itertools import islice, product
 from pathlib import Path
 from statistics import mean, median
 
@@ -23,12 +24,12 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 
 from agentmem import Memory
-from agentmem.recall.checks import new_row
+from agentmem.memory import memory_of
+from agentmem.project import Project
 from agentmem.recall.embedder import Model
-from agentmem.recall.memories import Memories
+from agentmem.recall.labels import Labels
 from agentmem.recall.model_files import DEFAULT, model_files
 from agentmem.recall.rows import Rows, pages
-from agentmem.store import Folder, open_store
 
 MODES = {"built in": "off", "semantic": DEFAULT}
 PEER = Path(__file__).with_name("recall_chroma.py")
@@ -73,28 +74,31 @@ def report_quality(files: list[Path], chroma: list[str] | None, scratch: Path) -
 
 def fill(folder: Path, texts: list[str], size: int, model: str, vectors: np.ndarray) -> None:
     """A store of `size` memories and keys, with a tenth as many fixed errors."""
-    store = open_store(Folder(folder, lambda _: None))
-    rows = (
-        new_row(f"{texts[n % len(texts)]} #{n}", {"id": n + 1, "source": f"chat-{n // 25}"})
-        for n in range(size)
-    )
-    Memories(store, print).restore(rows)
+    project = Project(folder, notify=lambda _: None)
+    store, rows = project.store, Rows(project.store)
     with store.write("*"):  # directly, or building the store would take longer than all else
         for page in pages(range(size)):
-            store.search.put_vectors([n + 1 for n in page], vectors[np.array(page) % len(texts)])
-        store.execute("UPDATE memories SET embedded = 1")
-        Rows(store).set_mark("model", model)
-        keys = ((f"key-{n}", n, 0, str(n), str(n)) for n in range(size))
-        store.execute_many("INSERT INTO state VALUES (?, ?, ?, ?, ?)", keys)
-        store.execute("INSERT INTO layers VALUES ('state', 'filled', ?)", (size,))
-        for n in range(size // 10):
-            title, fix = f"OSError: cannot mount volume {n}", f"attach disk {n} before the job"
-            store.execute(
-                "INSERT INTO errors VALUES (?, 1, ?, ?, ?, ?)",
-                (f"{n:016x}", n, n, title, title * 8),
-            )
-            store.execute("INSERT INTO fixes VALUES (?, 1, 0, ?)", (f"{n:016x}", fix))
-    store.close()
+            added = [
+                Labels(source=f"chat-{n // 25}").new_row(f"{texts[n % len(texts)]} #{n}")
+                for n in page
+            ]
+            rows.add(added)
+            if not page[0]:
+                rows.change_model(model)
+            ids = [row.id for row in added]
+            store.search.put_vectors(ids, vectors[np.array(page) % len(texts)])
+            rows.mark_embedded(ids)
+    keys = [{"command": "set", "key": f"key-{n}", "value": n} for n in range(size)]
+    errors = [
+        {
+            "command": "log-error",
+            "message": f"OSError: cannot mount the volume {name}",
+            "fix": f"attach the disk {name} before the job",
+        }
+        for name in map("".join, islice(product("ghjklmnpqrst", repeat=5), size // 10))
+    ]
+    memory_of(project).batch(keys + errors)
+    project.close()
 
 
 def report_speed(files: list[Path], chroma: list[str] | None, scratch: Path, size: int) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from agentmem.cli import output
 from agentmem.cli.reading import text_or_stdin
+from agentmem.exceptions import BadInput
 from agentmem.memory.recall import CONTEXT_BUDGET
 from agentmem.project import to_stderr
 from agentmem.values.text import counted, one_line
@@ -11,10 +12,12 @@ from agentmem.values.text import counted, one_line
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Annotated
+    from typing import Annotated, Final
 
     from agentmem.cli.call import Call
-    from agentmem.values import Record
+    from agentmem.results.recall import Remembered, RememberedDocument
+
+_CHANGES: Final = ("added", "updated", "removed", "unchanged")
 
 
 def remember(
@@ -27,6 +30,7 @@ def remember(
     source: Annotated[str | None, "The conversation or document it is from.", "NAME"] = None,
     tag: Annotated[Sequence[str], "A label to filter by; may be repeated.", "TAG"] = (),
     at: Annotated[str | None, "When it happened, if not now.", "TIME"] = None,
+    expires: Annotated[str | None, "Stop recalling it then: 7d, 2030-03-31.", "TIME"] = None,
 ) -> None:
     """Keep something for later sessions.
 
@@ -34,18 +38,31 @@ def remember(
 
     Examples:
       agentmem remember "We deploy on Tuesdays" --kind decision --key deploy-day
+      agentmem remember "Staging is down for the migration" --expires 3d
       agentmem remember --file resume.md
     """
-    if text is not None or file is None:
-        text = text_or_stdin(text, "the text")
-    file = "/dev/stdin" if file == "-" else file
-    with output.ProgressBar("remembering") as progress:
-        saved = call.memory.remember(
-            text, file=file, key=key, kind=kind, source=source, tag=tag, at=at, progress=progress
-        )
-    for other in saved.get("similar", ()):
+    if file is not None:
+        if text is not None or key is not None:
+            raise BadInput("give either a text, which may have a key, or a file")
+        with output.ProgressBar("remembering") as progress:
+            document = call.memory.remember(
+                file="/dev/stdin" if file == "-" else file,
+                kind=kind,
+                source=source,
+                tag=tag,
+                at=at,
+                expires=expires,
+                progress=progress,
+            )
+        call.confirm(document, _document_outcome(document))
+        return
+    text = text_or_stdin(text, "the text")
+    saved = call.memory.remember(
+        text, key=key, kind=kind, source=source, tag=tag, at=at, expires=expires
+    )
+    for other in saved["similar"]:
         to_stderr(f"similar to memory {other['id']}, which is kept too: {one_line(other['text'])}")
-    call.confirm(saved, _memory_outcome(saved) if file is None else _document_outcome(saved))
+    call.confirm(saved, _memory_outcome(saved))
 
 
 def recall(
@@ -67,7 +84,7 @@ def recall(
       agentmem recall "which package manager?"
       agentmem recall deploy --kind decision --since 30d --json
     """
-    with output.ProgressBar("embedding") as progress:
+    with output.ProgressBar("indexing") as progress:
         found = call.memory.recall(
             query,
             limit=limit,
@@ -116,19 +133,18 @@ def context(
       agentmem context "upgrade the database" --budget 4000
     """
     task = task and text_or_stdin(task, "the task")
-    with output.ProgressBar("embedding") as progress:
+    with output.ProgressBar("indexing") as progress:
         fitted = call.memory.context(task, budget=budget, progress=progress)
     call.answer(fitted, lambda: output.write(fitted["text"]))
 
 
-def _memory_outcome(saved: Record) -> str:
+def _memory_outcome(saved: Remembered) -> str:
     if saved["superseded"]:
         return f"memory {saved['id']} supersedes {saved['superseded']}"
     return f"memory {saved['id']}" + ("" if saved["new"] else " already says so")
 
 
-def _document_outcome(saved: Record) -> str:
-    changes = [
-        f"{saved[c]:,} {c}" for c in ("added", "updated", "removed", "unchanged") if saved[c]
-    ]
-    return f"{saved['source']}, {counted(saved['sections'], 'section')}: {', '.join(changes)}"
+def _document_outcome(saved: RememberedDocument) -> str:
+    changes = [f"{saved[change]:,} {change}" for change in _CHANGES if saved[change]]
+    summary = ", ".join(changes) or "nothing new"
+    return f"{saved['source']}, {counted(saved['sections'], 'section')}: {summary}"

@@ -1,4 +1,4 @@
-"""Times as people type them, and the dates that a query mentions as terms."""
+"""Times as people type them."""
 
 from __future__ import annotations
 
@@ -7,40 +7,77 @@ import time
 from datetime import UTC, date, datetime, timedelta
 
 from agentmem.exceptions import BadInput
+from agentmem.values.text import one_line
 from agentmem.values.times import parse_duration
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TypeAlias
 
-    When: TypeAlias = str | float | date
+    When: TypeAlias = str | float | date | timedelta
 
-MONTHS = (
-    "january", "february", "march", "april", "may", "june", "july", "august", "september",
-    "october", "november", "december",
-)  # fmt: skip
-_DAYS_AGO = {"today": 0, "yesterday": 1}
+_DAYS_AGO = {"today": 0, "yesterday": 1, "tomorrow": -1}
 _DAY_FORMATS = ("%Y %m %d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 _MONTH_FORMATS = ("%Y %m", "%B %Y", "%b %Y")
 _CLOCK = r"(?i),? (?:at )?(\d\d?):(\d\d)(?::(\d\d))? ?([ap]m)?$"
+_SPAN = r"([\d.]+) ?([smhdw])(?:(?:ec|econd|in|inute|our|ay|eek)s?)?"
 _LAST_YEAR = 9000
+_LONGEST = 100  # characters
 
 
 def period(when: When, what: str) -> tuple[float, float]:
     """The first and last moment of the year, month, day or instant that `when` names."""
     try:
-        if isinstance(when, int | float):
+        if isinstance(when, timedelta):
+            start, end = datetime.now(UTC) - when, None
+        elif isinstance(when, int | float) and not isinstance(when, bool):
             start, end = datetime.fromtimestamp(when, UTC), None
+        elif len(text := " ".join(str(when).split())) <= _LONGEST:
+            start, end = _read(text)
         else:
-            start, end = _read(str(when).strip())
+            raise ValueError
         if not 1000 <= start.year <= _LAST_YEAR:
             raise ValueError
         return start.timestamp(), end.timestamp() - 0.001 if end else start.timestamp()
     except (ValueError, OverflowError, OSError):
         raise BadInput(
             f"{what} takes a time such as 2025-03-31, '2025-03-31 14:00', '31 March 2025', "
-            f"yesterday or 7d (ago), not {when!r}"
+            f"yesterday or 7d (ago), not {_quoted(when)}"
         ) from None
+
+
+def expiry(when: When) -> float:
+    """The moment after a duration from now, or at the end of a day, month or year."""
+    now = time.time()
+    try:
+        seconds = _duration(when)
+        moment = period(when, "")[1] if seconds is None else now + parse_duration(seconds, "")
+    except ValueError:  # which BadInput is too
+        raise BadInput(
+            "--expires takes a duration such as 12h or 30d, or a time such as tomorrow or "
+            f"2030-03-31, not {_quoted(when)}"
+        ) from None
+    if moment <= now:
+        raise BadInput(f"--expires {one_line(str(when), _LONGEST)} is not in the future")
+    return moment
+
+
+def _duration(when: When) -> str | float | None:
+    if isinstance(when, timedelta):
+        return when.total_seconds()
+    if isinstance(when, int | float):
+        return when if when < 10**9 else None  # a larger number is a time in Unix seconds
+    text = " ".join(str(when).lower().split())[: _LONGEST + 1]
+    if span := re.fullmatch(f"(?:in |[+])?{_SPAN}", text):
+        return span[1] + span[2]
+    is_seconds = re.fullmatch(r"(?!20\d\d$)\d{1,7}", text)  # but 2030 is a year
+    return text if is_seconds else None
+
+
+def _quoted(when: When) -> str:
+    if isinstance(when, int) and abs(when) > 10**_LONGEST:  # too long for Python to print
+        return "so large a number"
+    return repr(one_line(when, _LONGEST) if isinstance(when, str) else when)
 
 
 def _read(text: str) -> tuple[datetime, datetime | None]:
@@ -57,9 +94,7 @@ def _read(text: str) -> tuple[datetime, datetime | None]:
         pass
     if re.fullmatch(r"\d{9,10}(\.\d+)?", text):
         return datetime.fromtimestamp(float(text), UTC), None
-    if ago := re.fullmatch(
-        r"([\d.]+) ?([smhdw])(?:(?:ec|econd|in|inute|our|ay|eek)s?)?( ago)?", lowered
-    ):
+    if ago := re.fullmatch(f"{_SPAN}( ago)?", lowered):
         return datetime.fromtimestamp(time.time() - parse_duration(ago[1] + ago[2], ""), UTC), None
     if clock := re.search(_CLOCK, lowered):
         hour = int(clock[1]) % 12 + 12 * (clock[4] == "pm") if clock[4] else int(clock[1])
@@ -77,45 +112,3 @@ def _read(text: str) -> tuple[datetime, datetime | None]:
             return start, (start + timedelta(31)).replace(day=1)
         return start, start.replace(year=start.year + 1)
     raise ValueError(text)
-
-
-def date_terms(at: float) -> list[str]:
-    return _terms(*time.localtime(at)[:3])
-
-
-def mentioned_dates(query: str) -> list[str]:
-    """The terms of dates such as "8 May 2023", "in June" and "2023-05-08"."""
-    found = []
-    if "-" in query:
-        for year, month, day in re.findall(r"\b(\d{4})-(\d\d)(?:-(\d\d))?", query):
-            found += _terms(int(year), int(month), int(day or 0))
-    words = ["", *(word.strip(",.?!;:()") for word in query.lower().split()), "", ""]
-    for before, word, after, later in zip(words, words[1:], words[2:], words[3:], strict=False):
-        if word in MONTHS:
-            day, year = (
-                _number(before, 1, 31) or _number(after, 1, 31),
-                _year(after) or _year(later),
-            )
-            if day or year or word not in ("may", "march") or before in ("in", "of", "last"):
-                found += _terms(year, MONTHS.index(word) + 1, day)
-        elif before in ("in", "during") and _year(word):
-            found += _terms(_year(word), 0, 0)
-    return found
-
-
-def _terms(year: int, month: int, day: int) -> list[str]:
-    parts = ((year, f"{year}"), (month, f"m{month}"), (day, f"m{month}d{day}"))
-    return [f"@{term}" for known, term in parts if known]  # no word begins so
-
-
-def _year(word: str) -> int:
-    return _number(word, 1900, 2200)
-
-
-def _number(word: str, least: int, most: int) -> int:
-    digits = word.rstrip("stndrh")  # 1st, 2nd, 3rd, 4th
-    return (
-        int(digits)
-        if len(digits) < 5 and digits.isdecimal() and least <= int(digits) <= most
-        else 0
-    )

@@ -8,13 +8,14 @@ import textwrap
 
 from agentmem.exceptions import BadInput
 from agentmem.recall.rows import digest
-from agentmem.values.text import decode, one_line, prose
+from agentmem.values.text import decode, one_line, typed_prose
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
     from agentmem.store.folder import Folder
+    from agentmem.values import Notify
 
 MAX_BYTES = 16 * 2**20
 LONGEST = 1000  # characters of a part: about what a sentence model reads
@@ -41,7 +42,7 @@ def document_name(path: str | os.PathLike[str], folder: Folder) -> str:
     return os.path.realpath(os.path.expanduser(path)).removeprefix(project + os.sep)
 
 
-def read_document(path: str | os.PathLike[str]) -> str:
+def read_document(path: str | os.PathLike[str], notify: Notify) -> str:
     try:
         with open(os.path.expanduser(path), "rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -55,7 +56,8 @@ def read_document(path: str | os.PathLike[str]) -> str:
         raise BadInput(f"{path} is not text in UTF-8 or UTF-16", "save it as UTF-8 text") from None
     if "\0" in text or text.startswith(("%PDF-", "{\\rtf")):
         raise BadInput(f"{path} is not plain text: it is PDF or RTF, or holds NUL bytes")
-    return prose(text.replace("\r", "\n"))  # before it is cut, since a secret may span lines
+    # Secrets are removed before it is cut, since one may span lines.
+    return typed_prose(text.replace("\r", "\n"), os.fspath(path), notify)
 
 
 def sections(document: str) -> dict[str, str]:

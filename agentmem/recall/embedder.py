@@ -92,5 +92,6 @@ def _identity(*paths: str) -> str:
         size = os.path.getsize(path)
         with open(path, "rb") as file:
             for offset in range(0, size, size // 64 + 1):
-                content.update(os.pread(file.fileno(), 2**14, offset))
+                file.seek(offset)
+                content.update(file.read(2**14))
     return content.hexdigest()

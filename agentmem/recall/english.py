@@ -20,6 +20,29 @@ _VAGUE = """add always back best big change check come create day find first fix
     out over put really run said see set short show start still take task tell thing think time
     today try two up update use want way well work write"""
 
+# Any two texts about software may share these, so they count for little towards a hint.
+_EVERYDAY = """able account action actually address allow already another anything api app
+    application apply approach argument around ask available avoid away bad base behind better
+    block body branch break bug build button call case cause class clean clear client close code
+    column command comment commit component config configure connect contain content context
+    convert copy correct count current custom data date default define delete dependency describe
+    detail different directory disable doc document down easy edit else empty enable end enough
+    entry environment error even event ever every everything example except exception exist expect
+    explain extra fail failure false far fast faster feature few field file fine finish folder
+    follow form format full function generate group half hand handle happen hard head high hold
+    home hour id idea implement import improve include index info input inside install instead
+    issue item job key kind large late later latest leave less level life limit line link list
+    live load local log logic lot low main manage match maybe mean merge message method minute
+    miss mode model module month move multiple name nothing number object off often ok okay open
+    option order output own package page parameter part pass path people per place plan point
+    possible present problem process project property provide public pull question quick read
+    ready reason remove rename replace repo report request require response result return review
+    right rule same save script section send server service setting setup several side simple
+    since single size slow small something source state status step stop store string support sure
+    switch system table talk team test text thank three top true turn type unable under understand
+    upgrade user value variable version via view wait week whether whole within without word wrong
+    year yes yet"""
+
 _IRREGULAR = {
     form: forms.split("/")[0]
     for forms in """become/became begin/began/begun break/broke/broken bring/brought build/built
@@ -72,12 +95,29 @@ def stem(word: str) -> str:
 
 
 def is_vague(term: str) -> bool:
-    return term in _vague_stems()
+    return _is_among(term, _VAGUE)
 
 
-@lru_cache(1)
-def _vague_stems() -> set[str]:
-    return set(map(stem, _VAGUE.split()))
+def is_everyday(term: str) -> bool:
+    return _is_among(term, _EVERYDAY)
+
+
+def _is_among(term: str, words: str) -> bool:
+    # Stemming a whole list would cost a hook milliseconds, so only words that begin alike are.
+    return term in _stems(words, term[:2])
+
+
+@lru_cache(2**10)
+def _stems(words: str, start: str) -> set[str]:
+    return {stem(word) for word in _sorted_by_start(words).get(start, ())}
+
+
+@lru_cache(2)
+def _sorted_by_start(words: str) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for word in words.split():
+        groups.setdefault(_IRREGULAR.get(word, word)[:2], []).append(word)
+    return groups
 
 
 def _uninflected(word: str) -> str:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import time
 from importlib.machinery import PathFinder
 
 from agentmem.exceptions import AgentmemError
+from agentmem.values.text import one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,10 +18,17 @@ TOKENIZER = "tokenizer.json"
 # Quantised weights load and run three times as fast, and rank as well.
 WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _EXTRA = ("onnxruntime", "tokenizers", "numpy", "huggingface_hub")
+PATIENCE = 5  # seconds for the Hub's first answer
+_PAUSE = 600  # seconds for which a process does not repeat a download that failed
+_failures: dict[str, tuple[float, str]] = {}  # when and why, for each model
 
 
 class ModelUnavailable(AgentmemError):
     """Recall goes on by keywords alone."""
+
+
+class LastingTrouble(ModelUnavailable):
+    """It stays so until the user installs something, and is worth saying just once."""
 
 
 def wanted_model() -> str | None:
@@ -28,6 +37,7 @@ def wanted_model() -> str | None:
     if setting.lower() in ("off", "none", "no", "false", "0"):
         return None
     if all(PathFinder.find_spec(package) for package in _EXTRA):
+        _check_tokenizers()
         return setting or DEFAULT
     if setting:
         raise ModelUnavailable("AGENTMEM_MODEL is set, but the `semantic` extra is not installed")
@@ -46,6 +56,16 @@ def model_files(name: str, notify: Notify) -> tuple[str, str]:
     return files
 
 
+def _check_tokenizers() -> None:
+    """Another package may have pinned an old version, whose interface differs."""
+    try:
+        from tokenizers import __version__ as version
+    except ImportError as error:
+        raise LastingTrouble(f"cannot import tokenizers: {one_line(str(error))}") from None
+    if version.startswith("0."):
+        raise LastingTrouble(f"search by meaning needs tokenizers 1 or later, not {version}")
+
+
 def _files_in(folder: str | None) -> tuple[str, str] | None:
     if folder and os.path.isfile(f"{folder}/{TOKENIZER}"):
         for weights in WEIGHTS:
@@ -56,11 +76,10 @@ def _files_in(folder: str | None) -> tuple[str, str] | None:
 
 def _cached(name: str) -> str | None:
     """A look into the Hub's cache: importing its client would slow every recall by half."""
-    home = (
-        os.environ.get("HF_HOME") or os.environ.get("XDG_CACHE_HOME", "~/.cache") + "/huggingface"
-    )
-    cache = os.environ.get("HF_HUB_CACHE") or f"{home}/hub"
-    repository = os.path.expanduser(f"{cache}/models--{name.replace('/', '--')}")
+    home = os.environ.get("HF_HOME", os.environ.get("XDG_CACHE_HOME", "~/.cache") + "/huggingface")
+    cache = os.environ.get("HF_HUB_CACHE", os.environ.get("HUGGINGFACE_HUB_CACHE", f"{home}/hub"))
+    cache = os.path.expandvars(os.path.expanduser(cache))
+    repository = os.path.join(cache, f"models--{name.replace('/', '--')}")
     try:
         with open(f"{repository}/refs/main") as revision:
             return f"{repository}/snapshots/{revision.read().strip()}"
@@ -69,17 +88,25 @@ def _cached(name: str) -> str | None:
 
 
 def _download(name: str, notify: Notify) -> str:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download, list_repo_files
+    if name not in _failures or time.monotonic() > _failures[name][0] + _PAUSE:
+        try:
+            return _fetch(name, notify)
+        except Exception as error:  # the client passes on whatever its HTTP library raises
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            _failures[name] = (time.monotonic(), cause)
+    raise ModelUnavailable(f"cannot download {name}: {_failures[name][1]}")
 
+
+def _fetch(name: str, notify: Notify) -> str:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import constants, hf_hub_download, model_info
+
+    if constants.HF_HUB_OFFLINE:
+        raise ModelUnavailable("it is not in the Hub's cache, and HF_HUB_OFFLINE is set")
     notify(f"downloading the model {name} from the Hugging Face Hub, once")
-    try:
-        offered = list_repo_files(name)
-        weights = next((file for file in WEIGHTS if file in offered), None)
-        if weights:
-            hf_hub_download(name, weights)
-            return os.path.dirname(hf_hub_download(name, TOKENIZER))
-    except Exception as error:  # the client passes on whatever its HTTP library raises
-        cause = str(error).partition("\n")[0]
-        raise ModelUnavailable(f"cannot download {name}: {cause}") from None
-    raise ModelUnavailable(f"{name} has no ONNX weights")
+    # This request has a short timeout and is not retried, so a silent server is soon given up.
+    offered = {file.rfilename for file in model_info(name, timeout=PATIENCE).siblings or ()}
+    if not (weights := next((file for file in WEIGHTS if file in offered), None)):
+        raise ModelUnavailable("it has no ONNX weights")
+    hf_hub_download(name, weights)
+    return os.path.dirname(hf_hub_download(name, TOKENIZER))

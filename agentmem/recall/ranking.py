@@ -2,153 +2,190 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
 from math import log10
 
 from agentmem.exceptions import BadInput, StoreError
+from agentmem.recall.filters import Filter
+from agentmem.recall.indexing import update_terms, update_vectors
 from agentmem.recall.keywords import Keywords
-from agentmem.recall.meaning import ready_model, vectors_are_from
-from agentmem.recall.note_copies import copy_notes
-from agentmem.recall.rows import ANY, CURRENT, Rows, pages, shown
-from agentmem.store.base import placeholders
+from agentmem.recall.meaning import load_model
+from agentmem.recall.sources import IndexedMemories, ScannedNotes
+from agentmem.recall.stores import stores_with_memories
+from agentmem.recall.terms import subjects
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import TypeAlias
 
     from agentmem.recall.embedder import Model
+    from agentmem.recall.rows import Rows
+    from agentmem.recall.sources import Candidate, Source
+    from agentmem.results.layers import NoteResult
+    from agentmem.results.recall import MemoryResult, Recalled
     from agentmem.store.base import Store
-    from agentmem.store.search import Where
-    from agentmem.values import Progress, Record
+    from agentmem.values import Progress
 
-    Scores: TypeAlias = dict[int, float]
-    Neighbours: TypeAlias = dict[int, dict[int, float]]  # each id's, with the share that they lend
+    Scores: TypeAlias = dict[Candidate, float]
 
 MAX_QUERY = 20_000  # characters; the rest is not looked at
 MAX_LIMIT = 10_000
 CANDIDATES = 60
-NEIGHBOUR_SHARES = (0.5, 0.25)  # one and two places away in the same source
 SUBJECT_BONUS = 1.25  # a text's first word tends to be its subject, speaker or heading
 FAINT = 0.15  # a closeness below this is no reason to recall a text
+FEW_MEMORIES = 100
 
 
 class Recall:
-    def __init__(self, store: Store, progress: Progress | None, *, semantic: bool = True) -> None:
-        self._store = store
+    """Searches the memories of the checkout that `store` belongs to, and its notes."""
+
+    def __init__(
+        self,
+        store: Store,
+        notes: Sequence[NoteResult],
+        progress: Progress | None,
+        *,
+        semantic: bool = True,
+    ) -> None:
+        self._store, self._notes = store, notes
         self._progress = progress
         self._semantic = semantic
 
-    def best(self, query: str, filters: Where, limit: int) -> list[Record]:
+    def best(self, query: str, wanted: Filter, limit: int) -> list[Recalled]:
         if type(limit) is not int or not 1 <= limit <= MAX_LIMIT:
             raise BadInput(f"--limit takes a number from 1 to {MAX_LIMIT:,}, not {limit!r}")
-        hits = self._search(query, filters, max(limit, CANDIDATES))
-        return [shown(row) | {"score": round(row["score"], 4)} for row in hits[:limit]]
+        ranking = self._search(query, wanted, max(limit, CANDIDATES))
+        hits = list(ranking.scores.items())[:limit] if ranking else []
+        return [{**hit.result(), "score": round(score, 4)} for hit, score in hits]
 
-    def relevant(self, task: str) -> list[Record]:
-        """Only the matches that bear on a task, which may be none."""
-        hits = [row for row in self._search(task, ANY, CANDIDATES) if row["bears"]]
-        return [shown(row) for row in hits if row["score"] >= hits[0]["score"] / 3]
+    def relevant(self, task: str) -> list[MemoryResult]:
+        """Only the matches that are related to a task, which may be none."""
+        if not (ranking := self._search(task, Filter(), CANDIDATES)):
+            return []
+        hits = list(filter(ranking.is_related, ranking.scores))
+        return [hit.result() for hit in hits if ranking.scores[hit] >= ranking.scores[hits[0]] / 3]
 
-    def _search(self, query: str, filters: Where, pool: int) -> list[Record]:
+    def _search(self, query: str, wanted: Filter, pool: int) -> _Ranking | None:
         if not isinstance(query, str):
             raise BadInput(f"the query must be text, not {type(query).__name__}")
         if not (query := query[:MAX_QUERY].encode(errors="replace").decode().strip()):
-            return []
-        model = self._update_indexes()
-        with self._store.snapshot():
-            usable = model and vectors_are_from(self._store, model) and model.can_read(query)
-            return _rank(self._store, query, model if usable else None, filters, pool)
+            return None
+        stores = stores_with_memories(self._store)
+        if not stores and not self._notes:
+            return None
+        model = self._update_indexes(stores)
+        if model and not model.can_read(query):
+            model = None
+        sources: list[Source] = [
+            IndexedMemories(rows, [other for other in stores if other is not rows])
+            for rows in stores
+        ]
+        if self._notes:
+            sources.append(self._scanned_notes(model))
+        with ExitStack() as snapshots:
+            for rows in stores:
+                snapshots.enter_context(rows.store.snapshot())
+                if model and rows.model() != model.identity:  # another process has changed it
+                    model = None
+            return _Ranking(query, sources, model, wanted, pool)
 
-    def _update_indexes(self) -> Model | None:
-        """Take in new notes and embed what is new. Returns the model, if there is one to use."""
-        store = self._store
-        try:
-            copy_notes(store)
-            if self._semantic and store.value(f"SELECT 1 FROM memories WHERE {CURRENT} LIMIT 1"):
-                return ready_model(store, self._progress)
-        except StoreError as error:  # a store that is only full or read-only can still answer
-            if store.depth:
-                raise
-            store.folder.notify(f"searching by keywords, without new notes: {error.message}")
-        return None
+    def _scanned_notes(self, model: Model | None) -> ScannedNotes:
+        if not model:
+            return ScannedNotes(self._notes, None)
+        from agentmem.recall.note_vectors import vectors_of
 
+        texts = [note["text"] for note in self._notes]
+        return ScannedNotes(self._notes, vectors_of(texts, self._store, model))
 
-def _rank(store: Store, query: str, model: Model | None, filters: Where, pool: int) -> list[Record]:
-    """Matching rows, best first, each with its `score` and whether it `bears` on the query."""
-    keywords = Keywords(store, query)
-    candidates = keywords.candidates(filters, pool)
-    if model:
-        vector = model.embed([query])[0]
-        candidates.update(store.search.nearest(vector, filters, pool))
-    neighbours = _neighbours(store, candidates)
-    rows = {row["id"]: row for row in Rows(store).having("id", neighbours, filters)}
-    matches = keywords.matches(rows.values())
-    closeness: Scores = {}
-    if model:
-        cosines = store.search.cosines(vector, list(rows))
-        closeness = {id: model.closeness(cosine) for id, cosine in cosines.items()}
-
-    bonus = {
-        id: SUBJECT_BONUS if row["terms"].partition(" ")[0] in keywords.weights else 1.0
-        for id, row in rows.items()
-    }
-    alone = _fuse(matches, closeness, {id: {} for id in rows}, bonus)
-    scores = _fuse(matches, closeness, neighbours, bonus)
-    if not scores:
-        return []
-    # Neighbours fill in behind the best direct hit, and never displace it. Ties go to the newer.
-    best = max(alone, key=lambda id: (alone[id], id))
-    scores[best] = max(scores.values())
-    ranked = sorted(scores, key=lambda id: (id == best, scores[id], id), reverse=True)
-
-    by_chance = 0.18 + 0.035 * log10(keywords.size)  # the nearest of more texts is nearer
-    for id in ranked:
-        near = closeness.get(id, FAINT)
-        bears = near >= by_chance or (near >= FAINT and keywords.bear_on(rows[id]))
-        rows[id] |= {"score": scores[id], "bears": bears}
-    return [rows[id] for id in ranked]
+    def _update_indexes(self, stores: list[Rows]) -> Model | None:
+        """Returns the model, if there is one and every memory has its vector."""
+        model = load_model(self._store) if self._semantic else None
+        for rows in stores:
+            try:
+                update_terms(rows, self._progress)
+            except StoreError:  # the terms that it has still answer
+                if rows.store.depth:
+                    raise
+            try:
+                if model:
+                    update_vectors(rows, model, self._progress)
+            except StoreError as error:  # a store that is only full or read-only can still answer
+                if rows.store.depth:
+                    raise
+                self._store.folder.notify(f"searching by keywords alone: {error.message}")
+                model = None
+        return model
 
 
-def _fuse(
-    matches: dict[int, dict[str, float]], closeness: Scores, neighbours: Neighbours, bonus: Scores
-) -> Scores:
-    """Keyword and meaning scores, each as a share of its best, added up and scaled to 1."""
-    by_words: Scores = {}
-    by_meaning: Scores = {}
-    for id, own in matches.items():
-        # An answer rarely repeats the words of the question before it. So a neighbour lends the
-        # terms that a text lacks, but adds nothing to those that it has.
-        terms = dict(own)
-        nearby = 0.0
-        for other, share in neighbours[id].items():
-            for term, score in matches.get(other, {}).items():
-                terms[term] = max(terms.get(term, 0.0), share * score)
-            nearby = max(nearby, share * closeness.get(other, 0.0))
-        if terms or closeness.get(id, 0.0) >= FAINT:
-            by_words[id] = sum(terms.values())
-            by_meaning[id] = closeness.get(id, 0.0) + nearby / 2
-    by_words, by_meaning = _scaled(by_words), _scaled(by_meaning)
-    return _scaled({id: (by_words[id] + by_meaning[id]) * bonus[id] for id in by_words})
+class _Ranking:
+    """`scores` holds the matches of one query, best first."""
+
+    def __init__(
+        self, query: str, sources: list[Source], model: Model | None, wanted: Filter, pool: int
+    ) -> None:
+        self._subjects = set(subjects(query))
+        self._keywords = keywords = Keywords(query, sources)
+        vector = model.embed([query])[0] if model else None
+        found = [
+            each for source in sources for each in source.candidates(keywords, vector, wanted, pool)
+        ]
+        self._matches = keywords.matches(found)
+        self._closeness: Scores = {
+            each: model.closeness(each.cosine)
+            for each in found
+            if model and each.cosine is not None
+        }
+        self.scores = self._ranked()
+
+    def is_related(self, hit: Candidate) -> bool:
+        """Whether a match has more in common with the query than any two texts might."""
+        size, counts = self._keywords.size, self._keywords.counts
+        closeness = self._closeness.get(hit, FAINT)
+        if closeness >= 0.18 + 0.035 * log10(size):  # the nearest of more texts is nearer by chance
+            return True
+        shared = self._subjects.intersection(hit.terms.split())
+        if closeness < FAINT or not shared:
+            return False
+        rare = [term for term in shared if counts.get(term, 0) <= max(3, size // 10)]
+        # The more memories there are, the more of them hold one of the query's words by chance.
+        enough = 1 if size <= FEW_MEMORIES else 2
+        return len(rare) >= enough or 2 * len(shared) >= len(self._subjects)
+
+    def _ranked(self) -> Scores:
+        alone = self._fused(with_neighbours=False)
+        scores = self._fused(with_neighbours=True)
+        if not scores:
+            return {}
+        # Neighbours fill in behind the best direct hit, and never displace it. The newer wins ties.
+        best = max(alone or scores, key=lambda hit: (alone.get(hit, 0), hit.order))
+        scores[best] = max(scores.values())
+        ranked = sorted(scores, key=lambda hit: (hit is best, scores[hit], hit.order), reverse=True)
+        return {hit: scores[hit] for hit in ranked}
+
+    def _fused(self, with_neighbours: bool) -> Scores:
+        """Keyword and meaning scores, each as a share of its best, added up and scaled to 1."""
+        by_words: Scores = {}
+        by_meaning: Scores = {}
+        for hit, own in self._matches.items():
+            # An answer rarely repeats the words of the question before it. So a neighbour lends the
+            # terms that a text lacks, but adds nothing to those that it has.
+            terms = dict(own)
+            nearby = 0.0
+            for other, share in hit.neighbours.items() if with_neighbours else ():
+                for term, score in self._matches[other].items():
+                    terms[term] = max(terms.get(term, 0.0), share * score)
+                nearby = max(nearby, share * self._closeness.get(other, 0.0))
+            if terms or self._closeness.get(hit, 0.0) >= FAINT:
+                by_words[hit] = sum(terms.values())
+                by_meaning[hit] = self._closeness.get(hit, 0.0) + nearby / 2
+        by_words, by_meaning = _scaled(by_words), _scaled(by_meaning)
+        return _scaled({h: (by_words[h] + by_meaning[h]) * self._bonus(h) for h in by_words})
+
+    def _bonus(self, hit: Candidate) -> float:
+        return SUBJECT_BONUS if hit.terms.partition(" ")[0] in self._keywords.weights else 1.0
 
 
 def _scaled(scores: Scores) -> Scores:
     top = max(scores.values(), default=0.0) or 1.0
-    return {id: score / top for id, score in scores.items()}
-
-
-def _neighbours(store: Store, ids: set[int]) -> Neighbours:
-    """The ids, and those written just before and after each in the same source."""
-    places = [(way, distance) for distance in range(len(NEIGHBOUR_SHARES)) for way in "<>"]
-    columns = ", ".join(
-        f"(SELECT id FROM memories WHERE source = hit.source AND {CURRENT} AND id {way} hit.id "
-        f"ORDER BY id {'DESC' if way == '<' else 'ASC'} LIMIT 1 OFFSET {distance})"
-        for way, distance in places
-    )
-    links: Neighbours = {id: {} for id in ids}
-    for page in pages(ids):
-        sql = f"SELECT id, {columns} FROM memories hit WHERE id IN ({placeholders(len(page))})"
-        for id, *around in store.all(sql, page):
-            for other, (_, distance) in zip(around, places, strict=True):
-                if other is not None:
-                    share = NEIGHBOUR_SHARES[distance]
-                    links[id][other] = links.setdefault(other, {})[id] = share
-    return links
+    return {hit: score / top for hit, score in scores.items()}

@@ -6,6 +6,7 @@ import os
 from functools import cached_property
 
 from agentmem.exceptions import BadInput, StoreError
+from agentmem.process.system import sync_to_disk as sync_to_disk
 from agentmem.store.writer_lock import WriterLock
 
 TYPE_CHECKING = False
@@ -20,9 +21,11 @@ GITIGNORE = b"""\
 *
 !NOTES.md
 !ERROR_LOG.md
+!guard.txt
 !.gitattributes
 """
-_WHOLE_LINES = (b"*\n", b".md\n", b".gitattributes\n")
+_FORMAT_1_GITIGNORE = GITIGNORE.replace(b"!guard.txt\n", b"")
+_WHOLE_LINES = (b"*\n", b".md\n", b".txt\n", b".gitattributes\n")
 
 
 class Folder:
@@ -63,6 +66,11 @@ class Folder:
     def worktree(self) -> Worktree | None:
         """The link to the repository's shared store, if that is not this folder's own."""
         return self._linked_worktree() if self.may_share else None
+
+    def has_worktrees(self) -> bool:
+        """Whether the folder's repository has more than one checkout."""
+        root = checkout_root(self.path)
+        return bool(self.worktree or (root and os.path.isdir(f"{root}/.git/worktrees")))
 
     def in_git(self) -> bool:
         return checkout_root(self.path) is not None
@@ -121,7 +129,8 @@ class Folder:
         except FileNotFoundError:
             content = b""
         # Whoever deletes the last lines hides more from git, and that choice stands.
-        if GITIGNORE.startswith(content) and not content.endswith(_WHOLE_LINES):
+        is_cut_short = GITIGNORE.startswith(content) and not content.endswith(_WHOLE_LINES)
+        if is_cut_short or content == _FORMAT_1_GITIGNORE:
             replace_file(path, GITIGNORE, durable=True)
 
 
@@ -140,15 +149,6 @@ def replace_file(path: str, content: bytes, *, durable: bool = False) -> None:
     finally:
         if os.path.exists(draft):
             os.unlink(draft)
-
-
-def sync_to_disk(path: str) -> None:
-    """Make a file's content, or a folder's list of names, survive a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def checkout_root(path: str) -> str | None:

@@ -31,6 +31,10 @@ class Search:
         """Take entries, given exactly as they were added, out of both indexes."""
         raise NotImplementedError
 
+    def change(self, changes: Sequence[tuple[int, str, str]]) -> None:
+        """Replace each id's old terms by new ones. Its vector stays."""
+        raise NotImplementedError
+
     def clear(self) -> None:
         """Empty both indexes."""
         raise NotImplementedError

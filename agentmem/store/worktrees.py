@@ -11,7 +11,8 @@ import os
 from functools import cached_property
 
 from agentmem.exceptions import StoreError
-from agentmem.store.folder import Folder, checkout_root, sync_to_disk
+from agentmem.process.system import sync_to_disk
+from agentmem.store.folder import Folder, checkout_root
 from agentmem.store.sqlite.store import SqliteStore
 
 TYPE_CHECKING = False

@@ -1,79 +1,162 @@
-"""Removing forgotten memories from the archive too, and from the sessions that they sum up."""
+"""`forget`: removes a note or a memory from every place that holds it, archives included."""
 
 from __future__ import annotations
 
+from contextlib import closing
+from itertools import filterfalse
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
-from agentmem.exceptions import BadInput, StoreError
-from agentmem.recall.checks import label
-from agentmem.recall.rows import SCOPE, shown
+from agentmem.exceptions import BadInput, NotFound, StoreError
+from agentmem.recall.labels import label
+from agentmem.recall.note_vectors import clear_note_vectors
+from agentmem.recall.rows import SCOPE, Rows
+from agentmem.recall.sharing import ARCHIVES, collect_from_others
+from agentmem.recall.sources import note_result
+from agentmem.recall.stores import home_of
+from agentmem.recall.transfer import from_record
 from agentmem.steps.ledger import session_scope
 from agentmem.steps.table import Table
+from agentmem.store.worktrees import other_worktrees
 from agentmem.upkeep import lines
 from agentmem.upkeep.archiving import SUMMARY_WIDTH, archives_of
-from agentmem.upkeep.compact import MEMORIES
 from agentmem.values.text import one_line
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Iterable, Iterator
 
+    from agentmem.layers.files import Files
+    from agentmem.recall.rows import Row
+    from agentmem.results.recall import Forgotten, ForgottenMemory, ForgottenNote
     from agentmem.store.base import Store
     from agentmem.values import Record
 
 
-def forget_in_archive(store: Store, name: str | int, gone: list[Record]) -> list[Record]:
-    """Remove what `name` refers to and the history of `gone`. Returns what only archives held."""
-    archives = [each for each in store.archive.sizes() if each.startswith(f"{MEMORIES}-")]
-    if not archives:
+def forget(store: Store, files: Files, name: str | int) -> list[Forgotten]:
+    notes = _forget_notes(store, files, str(name))
+    gone: dict[str, Row] = {}
+    reference = _Reference(name)
+    # A worktree's own store comes first: if it has this id, that is where the user saw it.
+    for each in dict.fromkeys((store, home_of(store))):
+        if each is home_of(store):
+            collect_from_others(store)
+        rows = _forget_in_store(each, reference)
+        reference.note_found(rows)
+        rows += _forget_in_archive(each, reference)
+        gone |= {row.uid: row for row in rows}
+    if not notes and not gone:
+        raise NotFound(f"there is no note or memory {name!r}")
+    if summaries := {row.text for row in gone.values() if row.kind == "summary"}:
+        for each in dict.fromkeys((store, home_of(store))):
+            _forget_summaries(each, summaries)
+        for other in other_worktrees(store.folder):
+            with closing(other):
+                _forget_summaries(other, summaries)
+    memories: list[ForgottenMemory] = [{**row.result(), "uid": row.uid} for row in gone.values()]
+    return [*notes, *memories]
+
+
+class _Reference:
+    """What a user gave as an id, a key or a document's name, and what it turned out to mean."""
+
+    def __init__(self, name: str | int) -> None:
+        self.given = str(name).strip()
+        number = self.given.removeprefix("id:")
+        self.id = int(number) if number.isdecimal() and len(number) < 19 else None
+        self.names: set[str] = set()
+        if not isinstance(name, int):
+            bare = self.given.removeprefix("key:") or self.given
+            self.names = {label(self.given, "id or key"), label(bare, "key")}
+        self.uids: set[str] = set()
+        self.keys: set[str] = set()  # whose whole history goes
+
+    def note_found(self, rows: list[Row]) -> None:
+        if rows:
+            self.id = None  # in an archive or another store, the number is another memory's
+        self.uids.update(row.uid for row in rows)
+        self.keys.update(row.key for row in rows if row.key and row.superseded is None)
+
+    def find(self, rows: Rows) -> list[Row]:
+        by_id = [] if self.id is None else rows.with_ids([self.id])
+        by_name = rows.with_keys(self.names)
+        if by_id and by_name and self.id not in {row.id for row in by_name}:
+            raise BadInput(
+                f"{self.given} is the id of one memory and the key of another",
+                f"say id:{self.given} or key:{self.given}",
+            )
+        found = by_id or by_name or rows.sections_ever(self.names)
+        # An old text that is named by its id goes alone.
+        keys = self.keys | {row.key for row in by_id if row.key and row.superseded is None}
+        found += rows.with_keys(keys) + rows.with_uids(self.uids)
+        return [row for _, row in sorted({row.id: row for row in found}.items())]
+
+    def means(self, archived: Record) -> bool:
+        return bool(
+            archived["uid"] in self.uids
+            or archived["key"] in self.keys
+            or archived["key"] in self.names
+            or (archived["section"] and archived["source"] in self.names)
+            or archived["id"] == self.id
+        )
+
+
+def _forget_notes(store: Store, files: Files, name: str) -> list[ForgottenNote]:
+    files.read("notes")
+    if not (notes := files.notes.find(name)):
         return []
-    is_meant = _matcher(name, gone)
-    found: dict[str, Record] = {}
-    with store.write(SCOPE):  # or two of us could each write back what the other has removed
-        for archive in archives:
-            if meant := {
-                memory["uid"]: memory for memory in _read(store, archive) if is_meant(memory)
-            }:
-                _rewrite(
-                    store, archive, (m for m in _read(store, archive) if m["uid"] not in meant)
-                )
-                found |= meant
-    for memory in gone:
-        found.pop(memory.get("uid", ""), None)
-    return [shown(memory) | {"uid": uid} for uid, memory in found.items()]
+    files.write(lambda: files.notes.forget(name), "notes")
+    clear_note_vectors(store)
+    store.search.scrub()
+    return [
+        {
+            **note_result(note),
+            "pinned": note["pinned"],
+            "in_prompt": note["in_prompt"],
+            "created": note["created"],
+        }
+        for note in notes
+    ]
 
 
-def forget_summaries(store: Store, gone: list[Record]) -> None:
+def _forget_in_store(store: Store, reference: _Reference) -> list[Row]:
+    rows = Rows(store)
+    if not reference.find(rows):  # asked first, since a write would create the store
+        return []
+    with store.write(SCOPE):
+        found = reference.find(rows)
+        rows.delete(found)
+        store.after_commit(store.search.scrub)
+    return found
+
+
+def _forget_in_archive(store: Store, reference: _Reference) -> list[Row]:
+    def holds_it(archive: str) -> bool:
+        return archive.startswith(f"{ARCHIVES}-") and any(
+            map(reference.means, _read(store, archive))
+        )
+
+    found: list[Row] = []
+    for archive in filter(holds_it, store.archive.sizes()):
+        with store.write(SCOPE):  # or two of us could each write back what the other has removed
+            found += map(from_record, filter(reference.means, _read(store, archive)))
+            _rewrite(store, archive, filterfalse(reference.means, _read(store, archive)))
+    return found
+
+
+def _forget_summaries(store: Store, texts: Iterable[str]) -> None:
     """`finish --summary` keeps its text with the session as well."""
-    for text in {memory["text"] for memory in gone if memory.get("kind") == "summary"}:
+    for text in texts:
         spellings = (text, one_line(text, SUMMARY_WIDTH))
         for session in Table(store).sessions_summed_up_as(spellings):
-            name = session.name
-            with store.write(session_scope(name)):
-                for archive in archives_of(store, name):
+            with store.write(session_scope(session.name)):
+                for archive in archives_of(store, session.name):
                     _rewrite(store, archive, map(_without_summary, _read(store, archive)))
                 Table(store).update_session(session, {"summary": None})
+                store.after_commit(store.search.scrub)
 
 
 def _without_summary(record: Record) -> Record:
     return {field: value for field, value in record.items() if field != "summary"}
-
-
-def _matcher(name: str | int, gone: list[Record]) -> Callable[[Record], bool]:
-    given = str(name).strip()
-    memories = [each for each in gone if "uid" in each]  # the rest are notes
-    uids = {memory["uid"] for memory in memories}
-    keys = {memory["key"] for memory in memories} - {None}
-    names = set() if isinstance(name, int) else {label(given.removeprefix("key:") or given, "key")}
-    # A number that named a key in the store does not also name an archived id.
-    id = None if memories else given.removeprefix("id:")
-    return lambda memory: bool(
-        memory["uid"] in uids
-        or memory["key"] in keys
-        or memory["key"] in names
-        or (memory["section"] and memory["source"] in names)
-        or str(memory["id"]) == id
-    )
 
 
 def _read(store: Store, archive: str) -> Iterator[Record]:

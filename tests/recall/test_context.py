@@ -28,8 +28,8 @@ def busy(memory):
 def test_it_holds_every_layer_and_the_relevant_memories(busy, cli):
     text = cli("context", TASK).stdout
     for expected in (
-        "- Answer briefly\n",
-        "- Use tabs\n  in Makefiles\n",
+        "Answer briefly\n",
+        "Use tabs\n  in Makefiles\n",
         'phase: "testing"',
         "legal review",
         'fetch\n- Data of step 1: {"page": 3}',

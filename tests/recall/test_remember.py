@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -34,7 +33,7 @@ def memories_in():
 
     def opened(name):
         stores.append(open_store(Folder(name, print)))
-        return Memories(stores[-1], print)
+        return Memories(stores[-1])
 
     yield opened
     for store in stores:
@@ -141,7 +140,7 @@ def test_forget_leaves_no_trace_while_the_store_is_open(memory, cli):
     assert len(memory.recall("filler", limit=99)) == 40
 
 
-def test_forgetting_a_note_removes_its_searchable_copy(memory):
+def test_forgetting_a_note_leaves_no_trace(memory):
     note = memory.note("the zqxvault is downstairs")
     assert memory.recall("zqxvault")[0]["id"] == note["id"]
     memory.forget(note["id"])
@@ -178,10 +177,6 @@ def test_records_make_the_round_trip(memories_in):
     assert list(there.records()) == records
     with Memory("there") as memory:
         assert texts(memory.recall("old new")) == ["new"]
-
-    assert texts(there.records(superseded_before=time.time())) == ["old"]
-    there.drop([1, 2])
-    assert texts(there.records()) == ["new"]
 
 
 @pytest.mark.sqlite_only

@@ -45,6 +45,12 @@ class PostgresSearch(Search):
         ids = _joined(id for id, _ in entries)
         self._store.execute(f"DELETE FROM memory_words WHERE id = {_IDS}", (ids,))
 
+    def change(self, changes: Sequence[tuple[int, str, str]]) -> None:
+        self._store.execute_many(
+            f"UPDATE memory_words SET words = array_to_tsvector({_TERMS}) WHERE id = ?",
+            [(new, id) for id, _, new in changes],
+        )
+
     def clear(self) -> None:
         self._store.execute("DELETE FROM memory_words")  # the vectors follow their words
 

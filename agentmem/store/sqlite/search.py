@@ -23,6 +23,7 @@ TABLES = (
        USING fts5(words, content='', tokenize="ascii tokenchars '+#@'")""",
     "CREATE TABLE memory_vectors (block INTEGER PRIMARY KEY, slots BLOB NOT NULL)",
 )
+_REMOVE_WORDS = "INSERT INTO memory_words (memory_words, rowid, words) VALUES ('delete', ?, ?)"
 # A row for each vector would take three times as long to scan. An id fixes its block and its
 # slot there, which holds a float32 scale and an int8 a dimension, or zeros.
 SLOTS = 64
@@ -45,11 +46,14 @@ class SqliteSearch(Search):
 
     def remove(self, entries: Entries) -> None:
         if entries:
-            self._store.execute_many(
-                "INSERT INTO memory_words (memory_words, rowid, words) VALUES ('delete', ?, ?)",
-                entries,
-            )
+            self._store.execute_many(_REMOVE_WORDS, entries)
             self._write_slots((id, b"") for id, _ in entries)
+
+    def change(self, changes: Sequence[tuple[int, str, str]]) -> None:
+        if changes:
+            in_order = sorted(changes)  # FTS5 writes a segment whenever the ids go down
+            self._store.execute_many(_REMOVE_WORDS, [(id, old) for id, old, _ in in_order])
+            self.add([(id, new) for id, _, new in in_order])
 
     def clear(self) -> None:
         self._store.execute("DROP TABLE IF EXISTS memory_words")
@@ -113,7 +117,7 @@ class SqliteSearch(Search):
         import numpy as np
 
         scanned = []
-        after = -(2**62)
+        after = -1
         while blocks := self._blocks("> ? ORDER BY block LIMIT ?", (after, BLOCKS_AT_ONCE)):
             scanned.append(_cosines(blocks, vector))
             after = blocks[-1][0]
