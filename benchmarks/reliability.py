@@ -1,6 +1,6 @@
 """Tries to lose an acknowledged write or repeat a side effect. The tests run short versions.
 
-    python benchmarks/reliability.py [kills] [writers] [first] [runs] [--seed N]
+    python benchmarks/reliability.py [kills] [writers] [first] [runs] [--kills N] [--seed N]
 
 Each trial raises AssertionError if the promise is broken, and otherwise returns what it did.
 """
@@ -9,6 +9,7 @@ import argparse
 import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,23 +18,22 @@ import time
 from collections import Counter
 from pathlib import Path
 
+from reliability_cases import CASES, Place, Upgrade, check_everything
+from reliability_process import warm_up
+
 from agentmem import Memory
 
 AGENTMEM = str(Path(sys.executable).with_name("agentmem"))
-COMMANDS = ("checkpoint", "run", "batch", "set", "log_error", "compact", "import_")
+ROUND = 50  # commands, after which all of their work is checked again and a new folder begins
 
 
-def start(folder: Path, *words: str, stdin: bytes = b"") -> subprocess.Popen:
-    with tempfile.TemporaryFile() as given:
-        given.write(stdin)
-        given.seek(0)
-        return subprocess.Popen(
-            [AGENTMEM, words[0], "--dir", str(folder), *words[1:]],
-            stdin=given,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-        )
+def start(folder: Path, *words: str) -> subprocess.Popen:
+    return subprocess.Popen(
+        [AGENTMEM, words[0], "--dir", str(folder), *words[1:]],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+    )
 
 
 def succeed(processes: list[subprocess.Popen]) -> list[bytes]:
@@ -43,174 +43,44 @@ def succeed(processes: list[subprocess.Popen]) -> list[bytes]:
     return [stdout for stdout, _ in ends]
 
 
-def as_lines(records: list[dict]) -> bytes:
-    return "".join(json.dumps(record) + "\n" for record in records).encode()
-
-
 def opened(folder: Path, session: str | None = None) -> Memory:
     return Memory(folder, session, notify=len)
 
 
-class Kills:
-    """A method for each command: it starts one, has it killed, and checks what is left."""
-
-    def __init__(self, scratch: Path, seed: int) -> None:
-        self.folder, self.effects = scratch / "memory", scratch / "effects"
-        self.effects.touch()
-        self.chance = random.Random(seed)
-        self.delays: dict[str, float] = {}
-        self.killed: Counter[str] = Counter()
-        self.landed: Counter[str] = Counter()  # killed, though some of its work is on record
-        self.steps: dict[tuple[str, str], object] = {}  # all that must never be lost
-        self.keys: dict[str, str] = {}
-        self.errors = 0
-
-    def until(self, kills: int) -> dict:
-        serial = 0
-        while self.killed.total() < kills:
-            self.command, serial = min(COMMANDS, key=self.killed.__getitem__), serial + 1
-            before = self.killed.total()
-            landed = getattr(self, self.command)(f"n{serial}")
-            self.landed[self.command] += landed and self.killed.total() > before
-            self.check_files()
-            if not serial % 25:
-                self.check_everything()
-        self.check_everything()
-        return {"started": serial, "killed": self.killed, "killed_after_writing": self.landed}
-
-    def kill(self, *words: str, stdin: bytes = b"") -> tuple[bool, bytes]:
-        """Whether the command got to its end first, and what it had printed."""
-        process = start(self.folder, *words, stdin=stdin)
-        # The delay follows the command's duration, so that kills hit its work and not its start-up.
-        if self.command not in self.delays:
-            begun = time.monotonic()
-            process.wait()
-            self.delays[self.command] = time.monotonic() - begun
-        time.sleep(self.delays[self.command] * self.chance.uniform(0.6, 1))
-        if process.poll() is None:
-            os.killpg(process.pid, signal.SIGKILL)
-        stdout, stderr = process.communicate()
-        assert process.returncode in (0, -signal.SIGKILL), (words, stderr)
-        self.killed[self.command] += process.returncode != 0
-        self.delays[self.command] *= 1.05 if process.returncode else 0.9
-        return process.returncode == 0, stdout
-
-    def data(self, name: str) -> dict:
-        return {"name": name, "text": "some text, " * self.chance.choice([1, 1000])}
-
-    def saved(self, session: str, name: str, data: object, acknowledged: bool) -> bool:
-        with opened(self.folder, session) as memory:
-            if done := memory.done(name):
-                assert memory.show(name)["data"] == data
-                self.steps[session, name] = data
-        assert done or not acknowledged, name
-        return done
-
-    def checkpoint(self, name: str) -> bool:
-        data = self.data(name)
-        ended, _ = self.kill("checkpoint", name, "--session=s", "--data", json.dumps(data))
-        return self.saved("s", name, data, ended)
-
-    def run(self, name: str) -> bool:
-        script = f"echo {name} >> '{self.effects}'; echo {name}"
-        words = ("run", name, "--session=s", "--", "sh", "-c", script)
-        ended, _ = self.kill(*words)
-        self.saved("s", name, None, ended)
-        with opened(self.folder, "s") as memory:
-            on_record = any(step["name"] == name for step in memory.tree())
-        assert on_record or name not in self.effects.read_text().split()
-        again = start(self.folder, *words)
-        stdout, stderr = again.communicate()
-        times = self.effects.read_text().split().count(name)
-        if again.returncode == 0:
-            assert (times, stdout) == (1, f"{name}\n".encode())
-        else:
-            assert again.returncode == 75 and times <= 1 and on_record and not ended, stderr
-        return on_record
-
-    def batch(self, name: str) -> bool:
-        steps = {f"{name}/{at}": {"at": at} for at in range(20)}
-        requests = [{"command": "checkpoint", "name": n, "data": d} for n, d in steps.items()]
-        _, answers = self.kill("batch", "--session=s", stdin=as_lines(requests))
-        saved = [
-            self.saved("s", *step, at < answers.count(b"\n"))
-            for at, step in enumerate(steps.items())
-        ]
-        return any(saved)
-
-    def set(self, name: str) -> bool:
-        key = f"key{self.chance.randrange(5)}"
-        ended, _ = self.kill("set", key, name)
-        with opened(self.folder) as memory:
-            value = memory.get(key)
-        assert value == name or (not ended and value == self.keys.get(key))
-        self.keys[key] = value
-        return value == name
-
-    def log_error(self, name: str) -> bool:
-        word = "".join(self.chance.choices("ghjkmpqrsvwxyz", k=9))
-        message = f"{word.title()}Error: the {word} broke"
-        ended, _ = self.kill("log-error", message, "--fix", name)  # a fix keeps it from compact
-        with opened(self.folder) as memory:
-            fixes = [error["fix"] for error in memory.errors(match=message)]
-        assert fixes == [name] or not (ended or fixes)
-        self.errors += len(fixes)
-        return bool(fixes)
-
-    def compact(self, name: str) -> bool:
-        steps = {f"step{at}": self.data(f"{name} {at}") for at in range(5)}
-        with opened(self.folder, name) as memory:
-            for step, data in steps.items():
-                memory.checkpoint(step, data="superseded")
-                memory.checkpoint(step, data=data)
-            if self.chance.random() < 0.7:
-                memory.finish()
-        self.kill("compact", "--older-than=0")
-        with opened(self.folder, name) as memory:
-            archives = [each for each in self.archives(memory) if f"-{name}-" in each]
-            if archives:
-                memory.import_(name)
-            assert len(memory.tree()) == 2 * len(steps)
-            for step, data in steps.items():
-                assert memory.show(step)["data"] == data
-            memory.finish()
-        return bool(archives)
-
-    def archives(self, memory: Memory) -> list[str]:
-        return list(memory._project.store.archive.sizes())
-
-    def import_(self, name: str) -> bool:
-        count = 200
-        session = {"type": "session", "name": name, "created": 1, "updated": 1, "floor": 0}
-        session |= {"last_number": count, "done": count, "lost": 0, "managed": 0}
-        step = {"type": "step", "session": name, "status": "done", "standing": "current", "cut": 0}
-        steps = [step | {"number": n, "name": f"s{n}", "started": 1} for n in range(1, count + 1)]
-        head, end = {"type": "agentmem", "format": 1}, {"type": "end", "records": count + 1}
-        ended, _ = self.kill("import", "-", stdin=as_lines([head, session, *steps, end]))
-        with opened(self.folder, name) as memory:
-            found = len(memory.tree())
-        assert found == count or not (ended or found)
-        return self.saved(name, f"s{count}", None, ended)
-
-    def check_files(self) -> None:
-        for file in self.folder.glob("*.md"):
-            text = file.read_text()
-            assert text.endswith("\n") and "agentmem:revision" in text, file
-        assert not (self.folder / "conflicts").exists()
-
-    def check_everything(self) -> None:
-        with opened(self.folder) as memory:
-            report = memory.doctor()
-            assert report["ok"] and not report["lost"], report
-            assert memory.get() == {key: value for key, value in self.keys.items() if value}
-            assert len(memory.errors()) == self.errors
-            for (session, name), data in self.steps.items():
-                step = memory.in_session(session).show(name)
-                assert (step["status"], step["data"]) == ("done", data)
-
-
-def kills(scratch: Path, count: int = 1000, seed: int = 1) -> dict:
-    return Kills(scratch, seed).until(count)
+def kills(scratch: Path, count: int = 10_000, seed: int = 1) -> dict:
+    """Kill each kind of command at a random moment, check what is left, and finish its work."""
+    warm_up()
+    kinds = [
+        kind for kind in CASES if not (os.environ.get("AGENTMEM_URL") and issubclass(kind, Upgrade))
+    ]
+    chance, durations = random.Random(seed), {}
+    killed: Counter[type] = Counter()
+    started = killed_after_saving = 0
+    while killed.total() < count:
+        place, cases = Place(scratch / f"round{started}"), []
+        place.create()
+        # A server keeps one store for all the folders, so there a single round must do.
+        while killed.total() < count and (len(cases) < ROUND or len(kinds) < len(CASES)):
+            kind, started = min(kinds, key=killed.__getitem__), started + 1
+            cases.append(case := kind(place, f"n{started}", chance))
+            case.prepare()
+            begun, process = time.monotonic(), case.start()
+            if kind in durations:
+                time.sleep(durations[kind] * chance.random())
+                process.kill()
+            was_killed = process.wait(*case.exits, -signal.SIGKILL) < 0
+            # The delays follow the command's duration, so that about one in five gets to its end.
+            duration = durations.get(kind) or time.monotonic() - begun
+            durations[kind] = duration * (1.05 if was_killed else 0.82)
+            is_saved = case.check(acknowledged=not was_killed)
+            if was_killed:
+                killed[kind] += 1
+                killed_after_saving += int(is_saved)
+            case.finish()
+        check_everything(place, cases)
+        shutil.rmtree(place.project.parent)
+    by_command = {kind.__name__: killed[kind] for kind in kinds}
+    return {"started": started, "killed": by_command, "killed_after_saving": killed_after_saving}
 
 
 def writers(scratch: Path, processes: int = 32, each: int = 50) -> dict:
@@ -274,10 +144,11 @@ if __name__ == "__main__":
     trials = {"kills": kills, "writers": writers, "first": first, "runs": runs}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trial", nargs="*", default=list(trials), help=", ".join(trials))
+    parser.add_argument("--kills", type=int, default=10_000)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     os.environ.pop("AGENTMEM_URL", None)  # never a real project's store
     for trial in options.trial:
         with tempfile.TemporaryDirectory() as scratch:
-            seeded = {"seed": options.seed} if trial == "kills" else {}
+            seeded = {"count": options.kills, "seed": options.seed} if trial == "kills" else {}
             print(trial, json.dumps(trials[trial](Path(scratch), **seeded)), flush=True)
