@@ -56,5 +56,5 @@ def test_a_delta_gives_back_any_edit(length, alphabet, edits):
     base = target = bytes(random.Random(length).choices(range(alphabet), k=length))
     for at, removed, inserted in edits:
         target = target[:at] + inserted + target[at + removed :]
-    assert patch(base, diff(base, target)) == target
-    assert patch(target, diff(target, base)) == base
+    assert patch(base, diff(base, target), len(target)) == target
+    assert patch(target, diff(target, base), len(base)) == base

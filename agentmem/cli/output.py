@@ -17,16 +17,19 @@ if TYPE_CHECKING:
 
     from agentmem.values import Json
 
+_BLOCK = 2**20
 _encode = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 def write(text: str) -> None:
-    sys.stdout.buffer.write(encode(text))
+    for start in range(0, len(text), _BLOCK):  # A large value is not copied whole.
+        sys.stdout.buffer.write(encode(text[start : start + _BLOCK]))
 
 
 def write_text(text: str) -> None:
     """Lines for people."""
-    write(inert(text) + "\n")
+    write(inert(text))
+    write("\n")
 
 
 def as_json(value: Json) -> str:
@@ -36,7 +39,8 @@ def as_json(value: Json) -> str:
 
 
 def write_json(value: Json) -> None:
-    write(as_json(value) + "\n")
+    write(as_json(value))
+    write("\n")
 
 
 def write_json_list(values: Iterable[Json]) -> None:

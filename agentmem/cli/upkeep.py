@@ -11,11 +11,12 @@ from agentmem.values.text import counted, printable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Sequence
+    from collections.abc import Iterable, Mapping, Sequence
     from typing import Annotated
 
     from agentmem.cli.call import Call
-    from agentmem.values import Json, Record
+    from agentmem.results.upkeep import CompactResult, DoctorResult
+    from agentmem.values import Json
 
 _NAMED = 5
 _FORMULA = r"[\t\r]|[\s\0\ufeff]*[-+=@\uff0d\uff0b\uff1d\uff20]"  # also in full-width forms
@@ -135,6 +136,7 @@ def sql(
 
     if csv and call.json:
         raise BadInput("give either --csv or --json")
+    call.project.share()
     columns, rows = query_rows(
         call.project.store, call.project.files, text_or_stdin(query, "the query")
     )
@@ -169,7 +171,7 @@ def _not_a_formula(cell: Json) -> Json:
     return f"'{cell}"
 
 
-def _compact_text(report: Record, older_than: str) -> str:
+def _compact_text(report: CompactResult, older_than: str) -> str:
     verb = "delete" if report["purge"] else "archive"
     verb = f"would {verb}" if report["dry_run"] else f"{verb}d"
     removed = _listed(report["removed"])
@@ -179,13 +181,13 @@ def _compact_text(report: Record, older_than: str) -> str:
     lines += [f"  into {name}" for name in report["archives"][:_NAMED]]
     if more := report["archives"][_NAMED:]:
         lines.append(f"  and {len(more):,} more")
-    for moment in ("before", "after"):
-        size = [] if report[moment]["bytes"] is None else [_bytes(report[moment]["bytes"])]
-        lines.append(f"{moment + ':':8}{', '.join([*size, _listed(report[moment]) or 'empty'])}")
+    for label, size in (("before:", report["before"]), ("after:", report["after"])):
+        on_disk = "" if size["bytes"] is None else f"{_bytes(size['bytes'])}, "
+        lines.append(f"{label:8}{on_disk}{_listed(size) or 'empty'}")
     return "\n".join(lines)
 
 
-def _show_health(report: Record) -> str:
+def _show_health(report: DoctorResult) -> str:
     def amount(number: int | None, unit: str) -> str:
         if number is None:
             return ""
@@ -194,17 +196,23 @@ def _show_health(report: Record) -> str:
     output.table(
         ("layer", "size", "limit"),
         [
-            (x["name"], *(amount(x[n], x["unit"]) for n in ("size", "limit")))
-            for x in report["layers"]
+            (
+                layer["name"],
+                amount(layer["size"], layer["unit"]),
+                amount(layer["limit"], layer["unit"]),
+            )
+            for layer in report["layers"]
         ],
     )
     lines = [f"repaired: {text}" for text in report["repaired"]]
     lines += [f"problem: {text}" for text in report["problems"]]
     lines += [f"next: {text}" for text in report["advice"]]
-    return "\n".join(lines + [f"ok: {report['store']} is sound"] * report["ok"])
+    if report["ok"]:
+        lines.append(f"ok: {report['store']} is sound")
+    return "\n".join(lines)
 
 
-def _listed(counts: Record) -> str:
+def _listed(counts: Mapping[str, object]) -> str:
     return ", ".join(
         counted(1, noun) if counts[plural] == 1 else f"{counts[plural]:,} {plural}"
         for plural, noun in _NOUNS.items()

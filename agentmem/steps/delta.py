@@ -7,6 +7,7 @@ and never once a byte.
 
 from __future__ import annotations
 
+from io import BytesIO
 from struct import Struct
 
 _HEADER = Struct("<III")
@@ -39,15 +40,22 @@ def diff(base: bytes, target: bytes) -> bytes:
     return b"".join(parts)
 
 
-def patch(base: bytes, delta: bytes) -> bytes:
-    source = memoryview(base)
-    parts: list[bytes | memoryview] = []
+def patch(base: bytes, delta: bytes, most: int) -> bytes:
+    """Raises ValueError if the delta is malformed, or would give over `most` bytes."""
+    source, given = memoryview(base), memoryview(delta)
+    result = BytesIO()
     at = 0
     while at < len(delta):
+        if at + _HEADER.size > len(delta):
+            raise ValueError("the delta is cut short")
         new, start, length = _HEADER.unpack_from(delta, at)
         at += _HEADER.size + new
-        parts += [delta[at - new : at], source[start : start + length]]
-    return b"".join(parts)
+        most -= new + length
+        if most < 0 or (not new and not length and at < len(delta)):
+            raise ValueError("the delta is malformed")
+        result.write(given[at - new : at])
+        result.write(source[start : start + length])
+    return result.getvalue()
 
 
 def _shared(a: bytes, at_a: int, b: bytes, at_b: int, most: int) -> int:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import json
 
+from agentmem.exceptions import BadInput
 from agentmem.store.base import Damaged, placeholders
 
 TYPE_CHECKING = False
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 INLINE = 2048
 _HASH = 16
 _WORTH_A_DELTA = 4096
+_LONGEST_CHAIN = 1000
 # Every 32nd delta reaches back 32 generations, every 1,024th 1,024, and so on. A read then applies
 # a few dozen deltas however long the history is, and each byte is stored two or three times.
 _STRIDE = 32
@@ -90,7 +92,6 @@ class Payloads:
             raise BadPayload("a step's data is damaged", "see agentmem doctor") from None
 
     def read(self, digest: bytes) -> bytes:
-        import struct
         import zlib
 
         from xxhash import xxh3_128_digest
@@ -99,16 +100,22 @@ class Payloads:
 
         content = b""
         try:
-            for _, _, base, body in self._chain(digest):
-                content = patch(content, zlib.decompress(body)) if base else zlib.decompress(body)
-        except (zlib.error, struct.error):
-            pass  # the hash below tells
+            for _, _, base, size, body in self._chain(digest):
+                # A delta is smaller than its result, so the size bounds what either may take.
+                inflated = zlib.decompressobj().decompress(body, max(size, _WORTH_A_DELTA))
+                content = patch(content, inflated, size) if base else inflated
+        except (zlib.error, ValueError):
+            pass  # The hash below tells.
         if xxh3_128_digest(content) != digest:
             raise _damaged(digest)
         return content
 
     def holds(self, digest: bytes) -> bool:
-        return bool(self._store.one("SELECT 1 FROM payloads WHERE hash = ?", (digest,)))
+        return self.size_of(digest) is not None
+
+    def size_of(self, digest: bytes) -> int | None:
+        size: int | None = self._store.value("SELECT size FROM payloads WHERE hash = ?", (digest,))
+        return size
 
     def stored(self, digest: bytes) -> tuple[bytes | None, int, int, bytes]:
         """A piece's base, generation, size and body."""
@@ -145,14 +152,18 @@ class Payloads:
         below = self._store.value("SELECT generation FROM payloads WHERE hash = ?", (row["base"],))
         generation = max(row["generation"], (below or 0) + 1) if row["base"] else row["generation"]
         self._store.insert("payloads", row | {"generation": generation})
+        if generation > _LONGEST_CHAIN and len(self._chain(row["hash"])) > _LONGEST_CHAIN:
+            raise BadInput(
+                f"this payload rests on more than the limit of {_LONGEST_CHAIN:,} deltas"
+            )
 
-    def _chain(self, digest: bytes) -> list[tuple[bytes, int, bytes | None, bytes]]:
-        """(hash, generation, base, body) from the whole piece up to this one."""
+    def _chain(self, digest: bytes) -> list[tuple[bytes, int, bytes | None, int, bytes]]:
+        """(hash, generation, base, size, body) from the whole piece up to this one."""
         return self._store.all(
             """WITH RECURSIVE chain AS (
-                SELECT hash, generation, base, body FROM payloads WHERE hash = ?
+                SELECT hash, generation, base, size, body FROM payloads WHERE hash = ?
                 UNION ALL
-                SELECT p.hash, p.generation, p.base, p.body FROM payloads p
+                SELECT p.hash, p.generation, p.base, p.size, p.body FROM payloads p
                 JOIN chain ON p.hash = chain.base AND p.generation < chain.generation
             ) SELECT * FROM chain ORDER BY generation""",
             (digest,),

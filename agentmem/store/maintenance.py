@@ -29,13 +29,13 @@ class Maintenance:
         """What the database's own integrity check finds. A server answers for itself."""
         return []
 
-    def salvage(self, mend: Callable[[set[str]], None]) -> str | None:
+    def salvage(self, repair_rows: Callable[[set[str]], None]) -> str | None:
         """Replace a damaged database by what can be read of it, and say where it is kept.
 
-        Before anyone else sees the new one, `mend` is called with the tables that may have lost
-        rows, and works on it through the store. A server's is mended where it is.
+        Before anyone else sees the new one, `repair_rows` is called with the tables that may have
+        lost rows, and works on it through the store. A server's is repaired where it is.
         """
-        mend(set())
+        repair_rows(set())
         return None
 
 

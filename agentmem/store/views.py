@@ -27,7 +27,8 @@ def views(schema: str, time: Callable[[str], str], text: Callable[[str], str]) -
         "steps": f"""SELECT s.name AS session, number, t.name, status, standing, parent,
             {time("started")} AS started, {time("ended")} AS ended, ended - started AS duration,
             t.exit_code, why, error, fingerprint, host,
-            {text("input")} AS input, {text("data")} AS data, {text("output")} AS stdout
+            {text("input")} AS input, {text("data")} AS data, {text("output")} AS stdout,
+            key
             FROM {schema}.steps t JOIN {schema}.sessions s ON s.id = t.session
             WHERE s.archived IS NULL""",
         "state": f"SELECT key, value, {time('updated')} AS updated FROM {schema}.state",
@@ -39,8 +40,8 @@ def views(schema: str, time: Callable[[str], str], text: Callable[[str], str]) -
             FROM {schema}.errors e""",
         "memories": f"""SELECT id, key, kind, text, source,
             trim(replace(tags, '\n', ','), ',') AS tags, {time("at")} AS at,
-            {time("superseded")} AS superseded
-            FROM {schema}.memories WHERE id > 0""",
+            {time("superseded")} AS superseded, {time("expires")} AS expires
+            FROM {schema}.memories""",
     }
 
 

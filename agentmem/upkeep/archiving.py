@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
     from agentmem.steps.model import Session
     from agentmem.store.base import Store
-    from agentmem.upkeep.meter import Meter
+    from agentmem.upkeep.progress import RowProgress
     from agentmem.values import Record
 
 SUMMARY_WIDTH = 500
@@ -48,9 +48,11 @@ def archives_of(store: Store, name: str) -> list[str]:
 
 
 class SessionCompaction:
-    def __init__(self, store: Store, session: Session, meter: Meter, *, purge: bool) -> None:
+    def __init__(
+        self, store: Store, session: Session, rows_done: RowProgress, *, purge: bool
+    ) -> None:
         self.archives: list[str] = []
-        self._store, self._session, self._meter, self._purge = store, session, meter, purge
+        self._store, self._session, self._rows_done, self._purge = store, session, rows_done, purge
         self._ledger = Ledger(store, session.name)
         self._table = self._ledger.table
 
@@ -59,7 +61,7 @@ class SessionCompaction:
             return True
         return any(step.status == RUNNING for step in self._table.not_done(self._session.id))
 
-    def put_away(self) -> int | None:
+    def archive_whole(self) -> int | None:
         """Archive the whole session. Returns how many steps went, or None if it has changed."""
         store, session = self._store, self._session
         count = self._table.count_steps(session.id)
@@ -83,7 +85,7 @@ class SessionCompaction:
             self._after_batch(len(numbers))
         return deleted
 
-    def spent(self, cutoff: float) -> Iterator[tuple[int, str]]:
+    def outdated(self, cutoff: float) -> Iterator[tuple[int, str]]:
         """The number and standing of each old step that no answer rests on."""
         needed = self._path_to_last_done()
         for step in self._table.outdated(self._session.id, cutoff):
@@ -92,15 +94,15 @@ class SessionCompaction:
                 yield step.number, step.standing
 
     def trim(self, cutoff: float) -> int:
-        """Archive the spent steps, and count them."""
-        spent, deleted = self.spent(cutoff), 0
-        while standings := dict(islice(spent, _STEPS_A_FILE)):
+        """Archive the outdated steps, and count them."""
+        outdated, deleted = self.outdated(cutoff), 0
+        while standings := dict(islice(outdated, _STEPS_A_FILE)):
             numbers = list(standings)
             self._save("steps", self._records(numbers))
             for start in range(0, len(numbers), _BATCH):
                 batch = numbers[start : start + _BATCH]
                 with self._store.write(session_scope(self._session.name)):
-                    deleted += self._delete_if_still_spent({n: standings[n] for n in batch})
+                    deleted += self._delete_if_still_outdated({n: standings[n] for n in batch})
                 self._after_batch(len(batch))
         return deleted
 
@@ -110,7 +112,7 @@ class SessionCompaction:
         for start in range(0, len(numbers), _BATCH):
             self._delete(numbers[start : start + _BATCH])
 
-    def _delete_if_still_spent(self, standings: dict[int, str]) -> int:
+    def _delete_if_still_outdated(self, standings: dict[int, str]) -> int:
         session = self._now()
         needed = self._path_to_last_done()
         rows = self._table.standings(session.id, standings)
@@ -125,7 +127,7 @@ class SessionCompaction:
         return self._table.delete(self._session.id, numbers)
 
     def _after_batch(self, size: int) -> None:
-        self._meter.advance(size)
+        self._rows_done.advance(size)
         if size == _BATCH:
             let_others_write()
 
@@ -138,7 +140,7 @@ class SessionCompaction:
         return path
 
     def _records(self, numbers: list[int] | None) -> Generator[Record]:
-        writer = SessionWriter(self._store, self._meter)
+        writer = SessionWriter(self._store, self._rows_done)
         with self._store.snapshot():
             session = self._now()
             yield from writer.whole(session) if numbers is None else writer.part(session, numbers)

@@ -10,18 +10,17 @@ from agentmem.layers.notes import BUDGET
 from agentmem.layers.state import SHOWN_KEYS
 from agentmem.steps.table import Table
 from agentmem.store.base import EVERYTHING, Damaged
-from agentmem.upkeep.census import census
+from agentmem.upkeep.counts import count_all
 from agentmem.upkeep.lines import Reader
-from agentmem.upkeep.mending import mend
-from agentmem.upkeep.soundness import LINKS, faults
+from agentmem.upkeep.repair import repair_rows
+from agentmem.upkeep.row_checks import LINKS, faults
 from agentmem.values.text import counted
 
 if TYPE_CHECKING:
     from agentmem.layers.files import Files
-    from agentmem.steps.ledger import Ledger
+    from agentmem.results.upkeep import DoctorResult, LayerSize
     from agentmem.store.base import Store
-    from agentmem.upkeep.soundness import Fault
-    from agentmem.values import Record
+    from agentmem.upkeep.row_checks import Fault
 
 _FILES = {"notes": "NOTES.md", "errors": "ERROR_LOG.md", "state": "STATE.md"}
 _TABLES = ("sessions", "steps", "state", "notes", "errors", "fixes", "memories")
@@ -31,17 +30,16 @@ _SCANNED_MEMORIES = 1_000_000
 _SHARE = "or move to PostgreSQL with AGENTMEM_URL"
 
 
-def doctor(ledger: Ledger, files: Files, *, repair: bool, accept_loss: bool) -> Record:
-    store = ledger.store
+def doctor(store: Store, files: Files, *, repair: bool, accept_loss: bool) -> DoctorResult:
     if repair and accept_loss:
         raise BadInput("repair first, and accept the loss once you have seen it")
     damage, repaired = _damage(store), []
     if damage and repair:
         with store.folder.lock:
-            if _damage(store):  # another repair may have come first
+            if _damage(store):  # Another repair may have come first.
                 repaired = _repair(store, files)
         damage = _damage(store)
-    report: Record = {
+    report: DoctorResult = {
         "ok": False,
         "store": store.maintenance.location,
         "damaged": bool(damage),
@@ -53,14 +51,20 @@ def doctor(ledger: Ledger, files: Files, *, repair: bool, accept_loss: bool) -> 
     }
     if damage:
         return report
+    if (worktree := store.folder.worktree) and (shared := worktree.shared.maintenance.problems()):
+        report["problems"] = [
+            f"{text}; run agentmem doctor in the main checkout" for text in shared
+        ]
+        return report
     if accept_loss:
         repaired += _accept_loss(store, files)
-    problems = _file_problems(files) + _archive_problems(store)
-    lost = [session.name for session in ledger.table.sessions_with_loss()]
-    layers = _layers(store, files)
-    advice = [x["advice"] for x in layers if x["advice"]] + _loss_advice(store, lost)
-    found = {"problems": problems, "lost": lost, "layers": layers, "advice": advice}
-    return report | found | {"ok": not problems}
+    report["problems"] = _file_problems(files) + _archive_problems(store)
+    report["ok"] = not report["problems"]
+    report["lost"] = [session.name for session in Table(store).sessions_with_loss()]
+    report["layers"] = _layers(store, files)
+    report["advice"] = [layer["advice"] for layer in report["layers"] if layer["advice"]]
+    report["advice"] += _loss_advice(store, report["lost"])
+    return report
 
 
 def _damage(store: Store) -> list[str]:
@@ -89,16 +93,16 @@ def _describe(store: Store, fault: Fault) -> str:
 def _repair(store: Store, files: Files) -> list[str]:
     done = []
 
-    def mend_and_note(lossy: set[str]) -> None:
-        if dropped := mend(store, files, lossy):
+    def repair_and_note(lossy: set[str]) -> None:
+        if dropped := repair_rows(store, files, lossy):
             done.append(f"steps lost {counted(dropped, 'payload')}, and will not be replayed")
         if tables := [table for table in _TABLES if table in lossy]:
             done.append(f"rows may be missing from: {', '.join(tables)}")
 
-    if kept := store.maintenance.salvage(mend_and_note):
+    if kept := store.maintenance.salvage(repair_and_note):
         done.insert(0, f"the damaged database is kept in {kept}")
-    files.write(lambda: None, *files.synced)  # what they show and the store has lost comes back
-    return [*done, f"saved {counted(census(store)['steps'], 'step')}"]
+    files.write(lambda: None, *files.synced)  # What only the files still show comes back.
+    return [*done, f"saved {counted(Table(store).count_steps(), 'step')}"]
 
 
 def _accept_loss(store: Store, files: Files) -> list[str]:
@@ -131,16 +135,20 @@ def _archive_problems(store: Store) -> list[str]:
 
 def _loss_advice(store: Store, lost: list[str]) -> list[str]:
     names = [f"session {name!r}" for name in lost[:_NAMED]]
-    names += [f"{len(lost) - _NAMED:,} more"] * (len(lost) > _NAMED)
-    names += ["any session that is not on record"] * Table(store).has_lost_sessions()
+    if len(lost) > _NAMED:
+        names.append(f"{len(lost) - _NAMED:,} more")
+    if Table(store).has_lost_sessions():
+        names.append("any session that is not on record")
+    if not names:
+        return []
     return [
         f"a repair may have lost steps of {', '.join(names)}, so a name that is not done counts "
         "as unknown there; import a backup if you have one, then agentmem doctor --accept-loss"
-    ] * bool(names)
+    ]
 
 
-def _layers(store: Store, files: Files) -> list[Record]:
-    counts = census(store)
+def _layers(store: Store, files: Files) -> list[LayerSize]:
+    counts = count_all(store, files)
     notes = sum(len(note["text"]) for note in files.notes.all())
     rows = [
         ("notes", notes, BUDGET, "characters",
@@ -157,7 +165,12 @@ def _layers(store: Store, files: Files) -> list[Record]:
         ("archive", sum(store.archive.sizes().values()), None, "bytes", None),
     ]  # fmt: skip
     return [
-        {"name": name, "size": used, "limit": limit, "unit": unit}
-        | {"advice": advice if limit and used > limit else None}
+        {
+            "name": name,
+            "size": used,
+            "limit": limit,
+            "unit": unit,
+            "advice": advice if limit and used > limit else None,
+        }
         for name, used, limit, unit, advice in rows
     ]

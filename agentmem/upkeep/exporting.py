@@ -12,19 +12,21 @@ from agentmem.recall.memories import Memories
 from agentmem.steps.model import PACKED
 from agentmem.steps.payloads import Payloads, hashes_in
 from agentmem.steps.table import Table
-from agentmem.store.archive import private_file
+from agentmem.store.archive import Archive, private_file
 from agentmem.store.walk import walk
 from agentmem.upkeep import lines
-from agentmem.upkeep.census import census
+from agentmem.upkeep.archived_memories import shared_archives
+from agentmem.upkeep.counts import count_all
 from agentmem.upkeep.merge_errors import ERROR_KINDS
 from agentmem.upkeep.merge_layers import LAYER_KINDS
-from agentmem.upkeep.meter import Meter
+from agentmem.upkeep.progress import RowProgress
 from agentmem.upkeep.records import SESSION, step_record, to_base64
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
     from agentmem.layers.files import Files
+    from agentmem.results.upkeep import TransferResult
     from agentmem.steps.model import Session, Step
     from agentmem.store.base import Store
     from agentmem.store.folder import Folder
@@ -36,7 +38,7 @@ _REMEMBERED = 200_000  # hashes of written payloads; writing one twice does no h
 
 def export(
     store: Store, files: Files, file: str | os.PathLike[str] | IO[bytes], progress: Progress | None
-) -> Record:
+) -> TransferResult:
     files.read(*files.synced)
     with ExitStack() as stack:
         compress = False
@@ -44,20 +46,22 @@ def export(
             compress = os.fspath(file).endswith(".gz")
             file = _opened(os.fspath(file), store.folder, stack)
         with store.snapshot():
-            counts = census(store)
+            counts = count_all(store, files)
             # Listed after the snapshot began, so it has whatever compact has taken from that.
-            archives = list(store.archive.sizes())
-            meter = Meter(progress, sum(counts.values()))
-            lines.write(file, _everything(store, archives, meter), compress=compress)
+            archives = all_archives(store)
+            rows_done = RowProgress(
+                progress, counts["steps"] + counts["errors"] + counts["memories"]
+            )
+            lines.write(file, _everything(store, archives, rows_done), compress=compress)
         file.flush()
-    return counts | {"archives": len(archives)}
+    return {**counts, "archives": len(archives)}
 
 
 class SessionWriter:
     """Sessions as records. A payload comes as it is stored, before the first step to use it."""
 
-    def __init__(self, store: Store, meter: Meter) -> None:
-        self._store, self._meter = store, meter
+    def __init__(self, store: Store, rows_done: RowProgress) -> None:
+        self._store, self._rows_done = store, rows_done
         self._payloads = Payloads(store)
         self._written: set[bytes] = set()
 
@@ -81,7 +85,7 @@ class SessionWriter:
                 for digest in hashes_in(row[field]):
                     yield from self._payload(digest)
             yield step_record(session.name, row)
-            self._meter.advance()
+            self._rows_done.advance()
 
     def _payload(self, digest: bytes) -> Iterator[Record]:
         if len(self._written) > _REMEMBERED:
@@ -101,12 +105,15 @@ class SessionWriter:
         return reversed(unwritten)
 
 
-def memory_record(memory: Record) -> Record:
-    return {"type": "memory"} | memory
+def all_archives(store: Store) -> dict[str, Archive]:
+    """Each archive's name, and where it lies: a git worktree shares those of its memories."""
+    return shared_archives(store) | dict.fromkeys(store.archive.sizes(), store.archive)
 
 
-def _everything(store: Store, archives: list[str], meter: Meter) -> Iterator[Record]:
-    writer = SessionWriter(store, meter)
+def _everything(
+    store: Store, archives: dict[str, Archive], rows_done: RowProgress
+) -> Iterator[Record]:
+    writer = SessionWriter(store, rows_done)
     for session in Table(store).all_sessions():
         yield from writer.whole(session)
     if Table(store).has_lost_sessions():
@@ -114,12 +121,12 @@ def _everything(store: Store, archives: list[str], meter: Meter) -> Iterator[Rec
     for kind in (*LAYER_KINDS.values(), *ERROR_KINDS.values()):
         for row in walk(store, kind.table, kind.order, kind.columns):
             yield kind.record(row)
-            meter.advance()
-    for memory in Memories(store, store.folder.notify).records():
-        yield memory_record(memory)
-        meter.advance()
-    for name in archives:
-        with store.archive.open(name) as archive:
+            rows_done.advance()
+    for memory in Memories(store).records():
+        yield {"type": "memory"} | memory
+        rows_done.advance()
+    for name, place in archives.items():
+        with place.open(name) as archive:
             while part := archive.read(_PART):
                 yield {"type": "archive", "name": name, "part": to_base64(part)}
 

@@ -18,6 +18,7 @@ from agentmem.steps.table import Table
 from agentmem.store.archive import SUFFIX
 from agentmem.store.base import EVERYTHING
 from agentmem.upkeep.archiving import archives_of
+from agentmem.upkeep.exporting import all_archives
 from agentmem.upkeep.lines import Reader
 from agentmem.upkeep.merge_errors import ERROR_KINDS, ErrorMerge
 from agentmem.upkeep.merge_layers import LayerMerge
@@ -29,15 +30,14 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
     from agentmem.layers.files import Files
+    from agentmem.results.upkeep import TransferResult
     from agentmem.store.base import Store
     from agentmem.values import Progress, Record
-
-_COUNTED = ("sessions", "steps", "keys", "notes", "errors", "memories", "archives")
 
 
 def import_(
     store: Store, files: Files, file: str | os.PathLike[str] | IO[bytes], progress: Progress | None
-) -> Record:
+) -> TransferResult:
     """Returns how much of each kind was new."""
     with ExitStack() as stack:
         readers = _readers(store, file, stack)
@@ -45,7 +45,16 @@ def import_(
         job.look_at(readers[0])  # what is no export at all must not even create the folder
         files.write(lambda: job.run(readers), *files.synced)
     job.layers.name_what_was_kept()
-    return {name: job.added[name] for name in _COUNTED}
+    added = job.added
+    return {
+        "sessions": added["sessions"],
+        "steps": added["steps"],
+        "keys": added["keys"],
+        "notes": added["notes"],
+        "errors": added["errors"],
+        "memories": added["memories"],
+        "archives": added["archives"],
+    }
 
 
 class _Import:
@@ -67,7 +76,7 @@ class _Import:
         with self._store.write(EVERYTHING):
             for reader in readers:
                 try:
-                    for kind, records in groupby(self._metered(reader), itemgetter("type")):
+                    for kind, records in groupby(self._with_progress(reader), itemgetter("type")):
                         self._take(kind, records)
                     self._end_session()
                     self._errors.finish()
@@ -92,7 +101,7 @@ class _Import:
             for record in records:
                 add_payload(store, record)
         elif kind == "memory":
-            self.added["memories"] += Memories(store, store.folder.notify).restore(records)
+            self.added["memories"] += Memories(store).restore(records)
         elif kind == "archive":
             self._add_archives(records)
         elif kind == "loss":
@@ -120,7 +129,7 @@ class _Import:
                 self._new_archives.append(name)
                 self.added["archives"] += 1
 
-    def _metered(self, reader: Reader) -> Iterator[Record]:
+    def _with_progress(self, reader: Reader) -> Iterator[Record]:
         for number, record in enumerate(reader, 1):
             if self._progress and not number % 1000:
                 self._progress(reader.position(), reader.size)
@@ -136,13 +145,14 @@ def _readers(
     try:
         opened = stack.enter_context(open(path, "rb"))  # noqa: SIM115
     except OSError as error:
-        names = [path] if path in store.archive.sizes() else archives_of(store, printable(path))
+        places = all_archives(store)
+        names = [path] if path in places else archives_of(store, printable(path))
         if not names:
             raise BadInput(
                 f"cannot read {path}: {error.strerror}",
                 "no archive or archived session has that name",
             ) from None
-        return [Reader(stack.enter_context(store.archive.open(name)), name) for name in names]
+        return [Reader(stack.enter_context(places[name].open(name)), name) for name in names]
     return [Reader(_seekable(opened, stack), path)]
 
 

@@ -20,8 +20,10 @@ from agentmem.steps.model import (
 from agentmem.steps.payloads import BadPayload, Payloads, hashes_in
 from agentmem.steps.table import Table
 from agentmem.upkeep.archiving import SessionCompaction
-from agentmem.upkeep.meter import Meter
+from agentmem.upkeep.progress import RowProgress
 from agentmem.upkeep.records import PAYLOAD, SESSION, from_base64, from_hex, step_row
+from agentmem.values.checks import check_size
+from agentmem.ways import Way
 
 if TYPE_CHECKING:
     from collections import Counter
@@ -37,6 +39,7 @@ _PAGE = 200
 def add_payload(store: Store, record: Record) -> None:
     row = PAYLOAD.row(record)
     row["hash"], row["body"] = from_hex(row["hash"]), from_base64(row["body"])
+    check_size(row["size"], "this payload")
     payloads = Payloads(store)
     if payloads.holds(row["hash"]):
         return
@@ -63,7 +66,8 @@ class SessionMerge:
         self._returning = bool(ours.archived) and not (self._behind or theirs.archived)
         self._ignored = bool(ours.archived) and not (self._ahead or self._returning)
         is_whole_anew = not ours.id or self._returning
-        added["sessions"] += is_whole_anew
+        if is_whole_anew:
+            added["sessions"] += 1
         if not ours.id:
             self._table.add_session(added_session := Session(**vars(theirs)))
             ours.id = added_session.id
@@ -128,7 +132,7 @@ class SessionMerge:
                 ):
                     ours = twin
         if ours.id and ours.created != theirs.created and not ours.lost:
-            hints = ["or put that one away with agentmem finish"] * (self.name == DEFAULT_SESSION)
+            hints = [Way("or put that one away", "finish")] if self.name == DEFAULT_SESSION else []
             raise self._clash("the store has another session of that name", *hints)
         if self._partial and (not ours.id or ours.archived):
             raise BadInput(
@@ -141,10 +145,10 @@ class SessionMerge:
         """Their steps are not at hand to compare, so ours may hold work that theirs do not."""
         if self._compaction().is_busy():
             raise self._clash("it is archived there, and has a running step here")
-        self._compaction().put_away()
+        self._compaction().archive_whole()
 
     def _compaction(self) -> SessionCompaction:
-        return SessionCompaction(self._store, self._ours, Meter(None, 0), purge=False)
+        return SessionCompaction(self._store, self._ours, RowProgress(None, 0), purge=False)
 
     def _merge(self, row: Record) -> None:
         if found := self._table.numbered(row["session"], row["number"], whole=True):
@@ -206,10 +210,14 @@ class SessionMerge:
     def _register(self, row: Record, fields: Record) -> None:
         for field in PACKED:
             if digests := hashes_in(fields.get(field)):
-                if not all(map(self._ledger.payloads.holds, digests)):
-                    raise BadInput(f"the payload of step {row['number']}'s {field} is missing")
+                what = f"the payload of step {row['number']}'s {field}"
+                sizes = {digest: self._ledger.payloads.size_of(digest) for digest in set(digests)}
+                if None in sizes.values():
+                    raise BadInput(f"{what} is missing")
+                if field != "kept" and not self._theirs.managed:  # Those have their own limits.
+                    check_size(sum(sizes[digest] or 0 for digest in digests), what)
                 self._ledger.payloads.register(Step(**row), field, row[field])
 
-    def _clash(self, cause: str, *hints: str) -> BadInput:
+    def _clash(self, cause: str, *hints: Way) -> BadInput:
         way_on = "import into another folder, with --dir"
         return BadInput(f"session {self.name!r} clashes: {cause}", way_on, *hints)

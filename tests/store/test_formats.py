@@ -139,6 +139,12 @@ def test_an_upgrade_that_is_killed_leaves_the_old_format_whole(old_process, cli)
         expect_whole(memory, cli)
 
 
+def test_the_upgrade_undoes_a_step_that_was_its_own_parent(old_process, cli):
+    old_process("UPDATE steps SET parent = number, enclosing = number WHERE name = 'send'")
+    assert cli.json("doctor")["ok"] and len(cli.json("tree", "--session", "release")) == 6
+    assert cli.json("import", "-", stdin=cli("export").stdout)["steps"] == 0
+
+
 def test_a_step_that_the_old_release_still_runs_is_not_repeated(old_process, cli, database):
     lease = Path(".agentmem/local/lease-0123456789abcdef")
     lease.parent.mkdir(parents=True)

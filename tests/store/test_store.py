@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from agentmem.store import open_store
 from agentmem.store.base import FORMAT
 from agentmem.store.folder import Folder
+from agentmem.store.sqlite.connections import empty_database
 
 pytestmark = pytest.mark.sqlite_only
 DATABASE = Path(".agentmem/memory.db")
@@ -34,6 +36,22 @@ def test_a_copy_is_one_private_file_that_opens_as_a_store(memory, cli):
     assert stat.S_IMODE(Path("copy/memory.db").stat().st_mode) == 0o600
     assert pragma("journal_mode", "copy/memory.db") == [("wal",)]
     cli("done", "a", "--dir", "copy")
+
+
+def test_an_empty_project_answers_every_kind_of_query_as_an_empty_store_does():
+    for sql in (
+        "SELECT name FROM sessions",
+        "SELECT count(*) FROM sessions",
+        "SELECT 1",
+        "SELECT (SELECT name FROM sessions)",
+        "SELECT name FROM sessions UNION SELECT 'x'",
+        "SELECT n FROM (SELECT count(*) AS n FROM sessions)",
+        "SELECT value FROM json_each('[1]')",
+        "SELECT name FROM sqlite_master",
+    ):
+        with closing(open_store(Folder(None, print))) as store, closing(empty_database()) as empty:
+            assert store.all(sql) == empty.execute(sql).fetchall()
+    assert not DATABASE.parent.exists()
 
 
 def test_a_newer_format_is_refused_and_left_alone(cli):

@@ -1,4 +1,5 @@
 import random
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -35,8 +36,18 @@ def overwrite(at, content):
         file.write(content)
 
 
+def places_of(text):
+    """Where SQLite does not wipe what it deletes, only one of them may be the live copy."""
+    return [found.start() for found in re.finditer(re.escape(text), DATABASE.read_bytes())]
+
+
+def spoil_every(text):
+    for at in places_of(text):
+        overwrite(at, b"\xee")
+
+
 def destroy_page_with(text):
-    overwrite(DATABASE.read_bytes().index(text) // PAGE * PAGE, b"\xee" * PAGE)
+    overwrite(places_of(text)[0] // PAGE * PAGE, b"\xee" * PAGE)
 
 
 def destroy_root_of(*names):
@@ -60,6 +71,15 @@ def test_an_unreadable_file_is_named(memory, cli, project):
     memory.note("Be brief")
     (project / ".agentmem/NOTES.md").write_text("- one\n<<<<<<< HEAD\n")
     assert "NOTES.md is not read: line 2" in cli("doctor", expect=1).stdout
+
+
+def test_a_step_that_is_its_own_parent_is_found_and_repaired(memory, cli):
+    memory.checkpoint("a"), memory.checkpoint("b")
+    with memory._project.store.write("test"):
+        memory._project.store.execute("UPDATE steps SET parent = 2, enclosing = 2 WHERE number = 2")
+    assert "step 2 in session 'default' does not come after" in cli("doctor", expect=74).stdout
+    assert cli.json("doctor", "--repair")["lost"] == []
+    assert [step["name"] for step in cli.json("tree")] == ["a", "b"]
 
 
 def test_a_damaged_archive_is_named(memory):
@@ -121,7 +141,7 @@ def test_repair_keeps_the_file_and_guards_the_session_that_lost_steps(store, cli
         lambda: overwrite(0, b"\xee" * PAGE),
         lambda: overwrite(60, b"\x6e" * 4),
         lambda: destroy_root_of("steps_by_name"),
-        lambda: overwrite(DATABASE.read_bytes().index(b"CREATE INDEX steps_by_fan"), b"\xee"),
+        lambda: spoil_every(b"CREATE INDEX steps_by_fan"),
         lambda: destroy_root_of("notes", "state", "memory_words_data"),
     ],
     ids=["header", "first page", "version", "an index", "its SQL", "what the files hold too"],

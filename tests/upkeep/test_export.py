@@ -13,7 +13,7 @@ from agentmem.exceptions import BadInput, StoreError
 from agentmem.integrations.langgraph.history import Threads
 from agentmem.recall.rows import FIELDS
 from agentmem.steps.model import PACKED
-from agentmem.store.sqlite.store import empty_database
+from agentmem.store.sqlite.connections import empty_database
 from agentmem.upkeep import records
 from agentmem.upkeep.merge_errors import ERROR_KINDS
 from agentmem.upkeep.merge_layers import LAYER_KINDS
@@ -99,7 +99,13 @@ def test_every_column_is_exported_or_derived():
     for table, column in empty_database().execute(
         "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c"
     ):
-        derived = table in ("layers", "payload_uses", "recall_marks", "sqlite_sequence")
+        derived = table in (
+            "layers",
+            "payload_uses",
+            "recall_marks",
+            "note_vectors",
+            "sqlite_sequence",
+        )
         if not derived and column != "position":
             schema.setdefault(table, set()).add(column)
     assert schema == exported

@@ -55,7 +55,9 @@ def create_database(path: str, format: int = FORMAT) -> None:
     connection = connect(path)
     try:
         # Vacuum mode is fixed by the first write, and switching to WAL is one.
-        connection.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA synchronous = 0")
+        connection.executescript(
+            "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA synchronous = 0; PRAGMA secure_delete = ON"
+        )
         upgrade(connection, format)
         connection.execute("PRAGMA journal_mode = WAL")
     finally:

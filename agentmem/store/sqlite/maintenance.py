@@ -89,7 +89,7 @@ class SqliteMaintenance(Maintenance):
             os.unlink(self.location + MARK)
         return []
 
-    def salvage(self, mend: Callable[[set[str]], None]) -> str:
+    def salvage(self, repair_rows: Callable[[set[str]], None]) -> str:
         store = self._store
         workshop = Path(store.folder / "local/repair")
         with store.folder.lock:
@@ -99,7 +99,7 @@ class SqliteMaintenance(Maintenance):
             shutil.copytree(kept, workshop)  # reading it may take patching it
             store.path = str(workshop / "new.db")
             try:
-                mend(salvage_into(store.path, workshop / "memory.db"))
+                repair_rows(salvage_into(store.path, workshop / "memory.db"))
                 store.close()
                 self._replace_with(store.path)
             except sqlite3.DatabaseError as error:

@@ -51,7 +51,11 @@ def query_views(
         database = Database(connection, execute_plugins=False)
         database.register_function(as_text, deterministic=True)
         database.execute("PRAGMA query_only = OFF")  # It may be on, and would forbid the views.
-        for name, select in views("main", _time, "as_text({})".format).items():
+        selects = _views("main")
+        if "memories" in query.lower() and (shared := _shared_store(store)):
+            database.execute("ATTACH ? AS shared", [shared])
+            selects["memories"] += f" UNION ALL {_views('shared')['memories']}"
+        for name, select in selects.items():
             database.execute(f"CREATE TEMP VIEW {name} AS {select}")
         database.execute("PRAGMA query_only = ON")
         connection.set_authorizer(_only_reading)
@@ -69,6 +73,19 @@ def query_views(
             connection.close()
 
     return [column[0] for column in cursor.description], rows()
+
+
+def _views(schema: str) -> dict[str, str]:
+    return views(schema, _time, "as_text({})".format)
+
+
+def _shared_store(store: SqliteStore) -> str | None:
+    """The file in which a git worktree's memories lie, once it is up to date."""
+    worktree = store.folder.worktree
+    if not worktree or not os.path.exists(path := f"{worktree.shared_path}/memory.db"):
+        return None
+    worktree.shared.all("SELECT 1")
+    return path
 
 
 def _only_reading(action: int, table: str | None, *_: object) -> int:
@@ -89,7 +106,7 @@ def _blaming(store: SqliteStore) -> Iterator[None]:
             raise KeyboardInterrupt from None
         if code not in _QUERYS_FAULT:
             raise store.explain(error) from None
-        names = ", ".join(views("main", str, str))
+        names = ", ".join(_views("main"))
         raise BadInput(
             f"the query failed: {error}", f"sql takes one read-only SELECT over {names}"
         ) from None

@@ -50,7 +50,15 @@ class SqliteStore(Store):
     def all(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
         with self.mutex:
             try:
-                return (self._connection or self.connection()).execute(sql, values).fetchall()
+                if self._connection:
+                    return self._connection.execute(sql, values).fetchall()
+                if (
+                    not self._stand_in
+                    and _finds_nothing_in_empty_tables(sql)
+                    and not self._exists()
+                ):
+                    return []  # Building the stand-in would take longer than the whole command.
+                return self.connection().execute(sql, values).fetchall()
             except sqlite3.DatabaseError as error:
                 raise self.explain(error) from None
 
@@ -265,3 +273,11 @@ class SqliteStore(Store):
 def _is_on_a_local_disk(path: str) -> bool:
     """Other file systems have no device, and only for them is the list of mounts worth reading."""
     return os.major(os.stat(path).st_dev) != 0
+
+
+def _finds_nothing_in_empty_tables(sql: str) -> bool:
+    """True only of a plain SELECT from our tables, which has no aggregate to give a row."""
+    columns, _, source = " ".join(sql.split()).partition(" FROM ")
+    table = source.partition(" ")[0]
+    is_plain = columns.startswith("SELECT ") and "(" not in columns and "UNION" not in source
+    return is_plain and table.isidentifier() and not table.startswith("sqlite_")

@@ -10,14 +10,14 @@ from agentmem.steps.model import PACKED, Session, Step
 from agentmem.steps.payloads import Payloads, hashes_in
 from agentmem.steps.table import Table
 from agentmem.store.base import EVERYTHING
-from agentmem.upkeep.soundness import LINKS, faults
+from agentmem.upkeep.row_checks import LINKS, faults
 
 if TYPE_CHECKING:
     from agentmem.layers.files import Files
     from agentmem.store.base import Store
 
 
-def mend(store: Store, files: Files, lossy: set[str]) -> int:
+def repair_rows(store: Store, files: Files, lossy: set[str]) -> int:
     """`lossy` names the tables that may have lost rows. Returns how many payloads steps lost."""
     steps = Table(store)
     with store.write(EVERYTHING):
@@ -25,7 +25,7 @@ def mend(store: Store, files: Files, lossy: set[str]) -> int:
         for table, key, field in found:
             if field in (*LINKS, "listing", "kept"):
                 steps.update(Step(**key), {field: None})
-            elif field:  # the step still happened, but is never replayed without its result
+            elif field:  # The step still happened, but is never replayed without its result.
                 steps.update(Step(**key), {field: None, "cut": 1})
             else:
                 where = " AND ".join(f"{column} = ?" for column in key)
@@ -33,14 +33,14 @@ def mend(store: Store, files: Files, lossy: set[str]) -> int:
                 lossy.add(table)
         _register_payloads(store)
         if "sessions" in lossy:
-            _adopt_orphans(store)
+            _recreate_sessions(store)
             steps.note_lost_sessions()
         if lossy & {"sessions", "steps"}:
             for session in steps.all_sessions():
                 if not session.archived:
-                    _mend_session(steps, session)
+                    _recount_session(steps, session)
         files.recount()
-        Memories(store, store.folder.notify).reindex()
+        Memories(store).reindex()
     return sum(fault.field in PACKED for fault in found)
 
 
@@ -53,7 +53,7 @@ def _register_payloads(store: Store) -> None:
                 payloads.register(step, field, packed)
 
 
-def _adopt_orphans(store: Store) -> None:
+def _recreate_sessions(store: Store) -> None:
     """Steps whose session is gone get a new one, for a person to look through."""
     table = Table(store)
     for id in table.ids_without_session():
@@ -61,7 +61,7 @@ def _adopt_orphans(store: Store) -> None:
         table.add_session(Session(id=id, name=name, created=0, updated=0, lost=1))
 
 
-def _mend_session(table: Table, session: Session) -> None:
+def _recount_session(table: Table, session: Session) -> None:
     count, last, done, last_done, started, ended, ticks = table.totals(session.id)
     if count == last == session.last_number:
         return

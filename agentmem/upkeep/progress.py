@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from agentmem.values import Progress
 
 
-class Meter:
+class RowProgress:
     """Counts rows, and tells a `progress` callback once there are enough of them to wait for."""
 
     def __init__(self, progress: Progress | None, total: int) -> None:
