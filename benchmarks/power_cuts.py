@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -86,7 +87,7 @@ def choose_cuts(calls: list[Call], count: int, chance: random.Random) -> dict[in
 
 
 def put_back(root: Path, files: dict[str, bytes | None]) -> None:
-    shutil.rmtree(root)
+    shutil.rmtree(root, ignore_errors=True)
     for name, content in files.items():
         if content is None:
             (root / name).mkdir(parents=True)
@@ -94,38 +95,38 @@ def put_back(root: Path, files: dict[str, bytes | None]) -> None:
             (root / name).write_bytes(content)
 
 
-def check_state(root: Path, seed: int, number: int, ended: bool) -> str:
-    place = Place(root)
-    *earlier, last = script(place, seed)[: number + 1]
-    last.check(acknowledged=ended)
-    last.finish()
-    check_everything(place, [*earlier, last])
-    return type(last).__name__
+def check_state(place: Place, cases: list[Case], ended: bool) -> None:
+    cases[-1].check(acknowledged=ended)
+    cases[-1].finish()
+    check_everything(place, cases)
 
 
 def power_cuts(scratch: Path, states: int = 1000, seed: int = 1) -> dict:
+    """Each state that fails is named in the result, and kept in `scratch`."""
     warm_up()
     tried: Counter[str] = Counter()
-    root = scratch.resolve() / "root"
+    failures = []
+    place = Place(root := scratch.resolve() / "root")
     while left := states - tried.total():
         chance, calls, disk = random.Random(seed), recording(scratch, root, seed), Disk(root)
         cuts = choose_cuts(calls, min(left, STATES_A_RECORDING), chance)
         for at, call in enumerate(calls):
             disk.play(call)
             for number, ended in cuts.get(at, ()):
+                cases = script(place, seed)[: number + 1]
+                tried[command := type(cases[-1]).__name__] += 1
                 # What has happened in the world stays, whatever the disk forgets.
                 files = disk.files("project", chance) | disk.files("world")
                 put_back(root, files)
                 try:
-                    tried[check_state(root, seed, number, ended)] += 1
-                except BaseException as error:
-                    put_back(root, files)
-                    error.add_note(f"seed {seed}, command {number}, after {call.name} {call.paths}")
-                    error.add_note(f"the state that the cut left is in {root}")
-                    raise
+                    check_state(place, cases, ended)
+                except Exception as error:
+                    put_back(kept := scratch / f"failure{len(failures)}", files)
+                    where = traceback.extract_tb(error.__traceback__)[-1].line
+                    failures.append(f"{kept}: seed {seed}, in {command}: {where}: {error!r:.400}")
         shutil.rmtree(root)
         seed += 1
-    return {"states": tried.total(), "by_command": dict(tried)}
+    return {"states": tried.total(), "by_command": dict(tried), "failures": failures}
 
 
 if __name__ == "__main__":
@@ -138,6 +139,8 @@ if __name__ == "__main__":
     if options.record:
         record(options.record, options.seed)
     else:
-        folder = Path(tempfile.mkdtemp())  # It stays if the trial fails.
-        print(json.dumps(power_cuts(folder, options.states, options.seed)))
+        folder = Path(tempfile.mkdtemp())
+        print(json.dumps(result := power_cuts(folder, options.states, options.seed), indent=1))
+        if result["failures"]:
+            sys.exit(1)
         shutil.rmtree(folder)

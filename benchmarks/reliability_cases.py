@@ -246,7 +246,8 @@ class Upgrade(Case):
         return ["checkpoint", "next"]
 
     def is_saved(self, memory):
-        assert memory.doctor(repair=self.is_damaged)["ok"]
+        report = memory.doctor(repair=self.is_damaged)
+        assert report["ok"] and not report["advice"], report["problems"] or report["advice"]
         assert memory.done("greet") and len(memory.show("chat")["data"]) == 502
         assert memory.get() == {"page": 3} and len(memory.notes()) == len(memory.errors()) == 1
         assert [hit["text"] for hit in memory.recall("deploy")] == ["We deploy on Tuesdays"]
@@ -355,7 +356,7 @@ def check_everything(place: Place, cases: list[Case]) -> None:
     with Memory(place.folder, notify=len) as memory:
         memory.checkpoint("still usable")
         report = memory.doctor()
-        assert report["ok"] and not report["lost"], report
+        assert report["ok"] and not report["lost"], report["problems"]
         kinds = [type(case) for case in cases]
         assert len(memory.notes()) == 9 * kinds.count(Note), memory.notes()
         assert len(memory.get()) == kinds.count(Set), memory.get()

@@ -15,7 +15,6 @@ from sqlite_utils import Database
 
 from agentmem.process.system import sync_to_disk
 from agentmem.store.base import Damaged
-from agentmem.store.folder import replace_file
 from agentmem.store.maintenance import Maintenance, let_others_write
 from agentmem.store.sqlite.connections import connect, empty_database
 from agentmem.store.sqlite.salvage import salvage_into
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from agentmem.store.sqlite.store import SqliteStore
 
 _PARTS = ("", "-wal")  # after a kill, much of the database may be in its log
+_REPAIRED = "-repaired"  # a whole new database, which has yet to take the place of the old one
 _REBUILT_UP_TO = 128 * 2**20  # a VACUUM packs tightest, but keeps writers out until it is done
 _PAGES_AT_ONCE = 1000
 
@@ -79,6 +79,8 @@ class SqliteMaintenance(Maintenance):
         """It also sets or lifts the mark, so a file that was put back by hand works again."""
         has_log = os.path.exists(f"{self.location}-wal")
         try:
+            if os.path.exists(self.location + _REPAIRED):
+                raise self._store.damaged("its repair was cut short")
             if os.path.exists(self.location):
                 self._check()
             elif has_log:
@@ -91,24 +93,31 @@ class SqliteMaintenance(Maintenance):
 
     def salvage(self, repair_rows: Callable[[set[str]], None]) -> str:
         store = self._store
-        workshop = Path(store.folder / "local/repair")
         with store.folder.lock:
-            store.damaged("it is being repaired")  # if we are killed, the next repair starts over
+            store.damaged("it is being repaired")  # If we are killed, the next repair goes on.
             kept = self._keep_a_copy()
-            shutil.rmtree(workshop, ignore_errors=True)
-            shutil.copytree(kept, workshop)  # reading it may take patching it
-            store.path = str(workshop / "new.db")
-            try:
-                repair_rows(salvage_into(store.path, workshop / "memory.db"))
-                store.close()
-                self._replace_with(store.path)
-            except sqlite3.DatabaseError as error:
-                raise store.explain(error) from None
-            finally:
-                store.close()
-                store.path = self.location
-                shutil.rmtree(workshop)
+            if not os.path.exists(self.location + _REPAIRED):
+                self._rebuild(kept, repair_rows)
+            self._put_in_place()
         return kept
+
+    def _rebuild(self, kept: str, repair_rows: Callable[[set[str]], None]) -> None:
+        store = self._store
+        workshop = Path(store.folder / "local/repair")
+        shutil.rmtree(workshop, ignore_errors=True)
+        shutil.copytree(kept, workshop)  # Reading it may take patching it.
+        store.path = str(workshop / "new.db")
+        try:
+            repair_rows(salvage_into(store.path, workshop / "memory.db"))
+            store.close()
+            os.replace(store.path, self.location + _REPAIRED)
+            sync_to_disk(store.folder.path)
+        except sqlite3.DatabaseError as error:
+            raise store.explain(error) from None
+        finally:
+            store.close()
+            store.path = self.location
+            shutil.rmtree(workshop)
 
     def _check(self) -> None:
         with self._database() as database:
@@ -144,11 +153,12 @@ class SqliteMaintenance(Maintenance):
         sync_to_disk(folder.path)
         return kept
 
-    def _replace_with(self, new: str) -> None:
-        # Neither file may ever look sound with the wrong log, so an empty one comes between.
-        replace_file(self.location, b"", durable=True)
+    def _put_in_place(self) -> None:
+        """The old log must be gone for good before the new file could be read with it."""
         for part in ("-wal", "-shm"):
             Path(self.location + part).unlink(missing_ok=True)
-        os.replace(new, self.location)
+        sync_to_disk(self._store.folder.path)
+        os.replace(self.location + _REPAIRED, self.location)
         sync_to_disk(self._store.folder.path)
         os.unlink(self.location + MARK)
+        sync_to_disk(self._store.folder.path)
