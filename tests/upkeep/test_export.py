@@ -101,6 +101,7 @@ def test_every_column_is_exported_or_derived():
     ):
         derived = table in (
             "layers",
+            "revisions",
             "payload_uses",
             "recall_marks",
             "note_vectors",
