@@ -2,45 +2,101 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 from agentmem.exceptions import AgentmemError, BadInput, Busy, NotFound, StoreError
 from agentmem.values import ABSENT
+from agentmem.ways import Way
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Sequence
 
     from agentmem.layers.files import Files
     from agentmem.memory import Memory
+    from agentmem.results.batch import Answer, Refusal
     from agentmem.steps.ledger import Ledger
-    from agentmem.values import Json, Record
+    from agentmem.values import Json
 
-_STEP_COMMANDS = ("checkpoint", "done", "pending", "show", "tree", "rewind", "sessions")
-_WRITES = ("checkpoint", "rewind", "finish", "note", "set", "unset", "log-error", "fix", "remember")
-_READS = ("resume", "notes", "get", "errors")
-# These cannot share a transaction, or may take too long to hold the write lock meanwhile.
-_ALONE = ("init", "forget", "compact", "doctor", "sql", "recall", "context")
-COMMANDS = sorted({*_STEP_COMMANDS, *_WRITES, *_READS, *_ALONE})
+# The JSON types that a field admits. A list holds text, unless any JSON will do.
+TEXT, COUNT, FLAG, TEXTS = {str}, {int}, {bool}, {str, list}
+STEP, WHEN, NULL = {str, int}, {str, int, float}, {type(None)}
+ANY = {str, int, float, bool, list, dict, type(None)}
+OPTIONAL = TEXT | NULL  # text, or null for "not given"
 
-# The JSON types that each word of an annotation admits.
-_TYPES: dict[str, tuple[type, ...]] = {
-    "str": (str,),
-    "int": (int,),
-    "float": (int, float),
-    "bool": (bool,),
-    "None": (type(None),),
-    "When": (str, int, float),
-    "Paths": (str, list),
-    "Iterable[str]": (list,),
-    "Sequence[str]": (list,),
-    "Json": (str, int, float, bool, type(None), list, dict),
+
+class Request:
+    """What a command takes. A test holds these to the signatures of `Memory`."""
+
+    def __init__(self, *required: str, **fields: set[type]) -> None:
+        self.required, self.fields = required, fields
+
+
+_STEP_WRITES = {
+    "checkpoint": Request(
+        "name", name=TEXT, status=TEXT, data=ANY, input=ANY, why=OPTIONAL,
+        parent=STEP | NULL, stdout=OPTIONAL, input_file=TEXTS,
+    ),
+    "begin": Request("name", name=TEXT, input=ANY, why=OPTIONAL, idempotent=FLAG, again=FLAG),
+    "settle": Request(
+        name=STEP | TEXTS, prefix=OPTIONAL, done=FLAG, failed=FLAG, stdout=OPTIONAL, data=ANY
+    ),
+    "rewind": Request("name", name=STEP, force=FLAG, dry_run=FLAG),
+}  # fmt: skip
+_STEP_READS = {
+    "done": Request("name", name=TEXT, input_file=TEXTS),
+    "pending": Request("lines", lines={list}, prefix=TEXT, input_file=TEXTS),
+    "show": Request(name=STEP | NULL, prefix=OPTIONAL, masked=FLAG),
+    "tree": Request(),
+    "sessions": Request(limit=COUNT, problems=FLAG),
 }
+_OTHER_WRITES = {
+    "finish": Request(summary=OPTIONAL, force=FLAG),
+    "note": Request("text", text=TEXT, key=OPTIONAL, pin=FLAG, unpin=FLAG),
+    "set": Request("key", key=TEXT, value=ANY, increment=FLAG),
+    "unset": Request("key", key=TEXT),
+    "log-error": Request("message", message=TEXT, step=OPTIONAL, fix=OPTIONAL),
+    "fix": Request("name", "text", name=TEXT, text=TEXT),
+    "remember": Request(
+        text=OPTIONAL, file=OPTIONAL, key=OPTIONAL, kind=OPTIONAL, source=OPTIONAL, tag=TEXTS,
+        at=WHEN | NULL, expires=WHEN | NULL,
+    ),
+}  # fmt: skip
+_OTHER_READS = {
+    "resume": Request(masked=FLAG),
+    "notes": Request(),
+    "get": Request(key=OPTIONAL, default=ANY, masked=FLAG),
+    "errors": Request(
+        query=OPTIONAL,
+        step=OPTIONAL,
+        session=OPTIONAL,
+        fixed=FLAG | NULL,
+        match=OPTIONAL,
+        limit=COUNT,
+    ),
+}
+# These cannot share a transaction, or may take too long to hold the write lock meanwhile.
+_ALONE = {
+    "init": Request(),
+    "wait": Request(
+        "name", name=TEXT, why=OPTIONAL, timeout=WHEN | NULL, input=ANY, after=TEXTS, again=FLAG
+    ),
+    "forget": Request("name", name=STEP),
+    "compact": Request(older_than=WHEN, keep=COUNT, dry_run=FLAG, purge=FLAG),
+    "doctor": Request(repair=FLAG, accept_loss=FLAG),
+    "sql": Request("query", query=TEXT),
+    "recall": Request(
+        "query", query=TEXT, limit=COUNT, kind=OPTIONAL, tag=TEXTS, source=OPTIONAL,
+        since=WHEN | NULL, until=WHEN | NULL,
+    ),
+    "context": Request(task=OPTIONAL, budget=COUNT, semantic=FLAG),
+}  # fmt: skip
+_WRITES = _STEP_WRITES | _OTHER_WRITES
+_STEP_COMMANDS = _STEP_WRITES | _STEP_READS
+REQUESTS = _WRITES | _STEP_READS | _OTHER_READS | _ALONE
 
 
 def answer_all(
     memory: Memory, requests: Sequence[Json], ledger: Ledger, files: Files
-) -> list[Record]:
+) -> list[Answer]:
     commands = [_command(request) for request in requests]
     if not any(command in _WRITES for command in commands) or len(requests) == 1:
         return [_answer(memory, request) for request in requests]
@@ -52,7 +108,7 @@ def answer_all(
             start = at + 1
         return answers + answer_all(memory, requests[start:], ledger, files)
 
-    def together() -> list[Record]:
+    def together() -> list[Answer]:
         with ledger.write():
             return [_answer(memory, request) for request in requests]
 
@@ -61,8 +117,13 @@ def answer_all(
     return files.write(together)
 
 
-def refusal(error: AgentmemError) -> Record:
-    return {"ok": False, "error": str(error), "exit_code": error.exit_code}
+def refusal(error: AgentmemError) -> Refusal:
+    return {
+        "ok": False,
+        "error": error.worded(Way.as_command),
+        "exit_code": error.exit_code,
+        "ways": [way.as_json() for way in error.ways],
+    }
 
 
 def _command(request: Json) -> str:
@@ -70,7 +131,7 @@ def _command(request: Json) -> str:
     return command.replace("_", "-") if isinstance(command, str) else ""
 
 
-def _answer(memory: Memory, request: Json) -> Record:
+def _answer(memory: Memory, request: Json) -> Answer:
     try:
         return {"ok": True, "result": _perform(memory, request)}
     except (StoreError, Busy):
@@ -83,43 +144,31 @@ def _perform(memory: Memory, request: Json) -> Json:
     if isinstance(request, AgentmemError):  # a line that could not be read
         raise request
     command = _command(request)
-    if command not in COMMANDS:
-        raise BadInput(f'a request is an object whose "command" is one of: {", ".join(COMMANDS)}')
-    method = getattr(type(memory), command.replace("-", "_"))
-    types, required = _signature(method)
-    arguments = {}
+    if command not in REQUESTS:
+        known = ", ".join(sorted(REQUESTS))
+        raise BadInput(f'a request is an object whose "command" is one of: {known}')
+    fields, arguments = REQUESTS[command].fields, {}
     for name, value in request.items():
         name = name.replace("-", "_")
-        if name in types:
-            admitted, of_text = types[name]
-            if type(value) not in admitted or (of_text and not _only_text(value)):
+        if name in fields:
+            if type(value) not in fields[name] or (
+                fields[name] is not ANY and not _only_text(value)
+            ):
                 raise BadInput(f'"{name}" cannot be {_describe(value)} in {command}')
             arguments[name] = value
         elif name == "session":
             memory = memory.in_session(value)
         elif name != "command":
-            raise BadInput(f'{command} takes no "{name}", but: {", ".join(types)}')
-    for name in required:
+            raise BadInput(f'{command} takes no "{name}", but: {", ".join(fields)}')
+    for name in REQUESTS[command].required:
         if name not in arguments:
             raise BadInput(f'{command} needs "{name}"')
     if command == "get":
         arguments.setdefault("default", ABSENT)
-    result = method(memory, **arguments)
+    result = getattr(memory, command.replace("-", "_"))(**arguments)
     if result is ABSENT:
         raise NotFound(f"there is no key {arguments['key']!r}")
-    return list(result) if "prefix" in arguments else result
-
-
-@cache
-def _signature(method: Callable[..., Json]) -> tuple[dict[str, tuple[set[type], bool]], list[str]]:
-    """The types that each parameter admits and whether its lists hold text; the required ones."""
-    types = {}
-    for name, annotation in method.__annotations__.items():
-        admitted = {kind for word in annotation.split(" | ") for kind in _TYPES.get(word, ())}
-        if name != "return" and admitted - {type(None)}:
-            types[name] = (admitted, annotation != "Json")
-    code = method.__code__
-    return types, list(code.co_varnames[1 : code.co_argcount - len(method.__defaults__ or ())])
+    return result if arguments.get("prefix") is None else list(result)
 
 
 def _only_text(value: Json) -> bool:

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from agentmem.results.batch import WayOn
+
 
 class Way:
     """A call of `command`, or without one, options to add to the call that was refused.
@@ -43,7 +47,7 @@ class Way:
         method = "import_" if self.command == "import" else self.command.replace("-", "_")
         return f"{memory}.{method}({', '.join([*map(repr, self.arguments), *keywords])})"
 
-    def as_json(self) -> dict[str, object]:
+    def as_json(self) -> WayOn:
         return {
             "purpose": self.purpose,
             "command": self.command,

@@ -1,7 +1,13 @@
+import inspect
 import json
 import os
 import subprocess
 from pathlib import Path
+
+import pytest
+
+from agentmem import Memory
+from agentmem.batch import REQUESTS
 
 
 def answers(cli, *requests, **options):
@@ -67,3 +73,24 @@ def test_an_answer_comes_at_once_and_means_durable(cli):
         assert json.loads(process.stdout.readline())["ok"]
     cli.kill(process)
     assert cli.json("resume")["done"] == 3
+
+
+def test_a_refusal_carries_its_ways_on_and_null_means_not_given(cli):
+    begin = {"command": "begin", "name": "pay"}
+    show = {"command": "show", "name": "pay", "prefix": None}
+    _, refused, shown = answers(cli, begin, begin, show, expect=1)
+    assert refused["exit_code"] == 75 and shown["result"]["status"] == "started"
+    way = refused["ways"][0]
+    answers(cli, {"command": way["command"], "name": way["arguments"], **way["options"]})
+    assert answers(cli, begin)[0]["result"]["skipped"]
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("command", REQUESTS)
+def test_a_request_takes_what_its_method_takes(command):
+    _, *parameters = inspect.signature(
+        getattr(Memory, command.replace("-", "_"))
+    ).parameters.values()
+    named = [p for p in parameters if p.kind != p.VAR_POSITIONAL and p.name != "progress"]
+    assert list(REQUESTS[command].fields) == [each.name for each in named]
+    assert list(REQUESTS[command].required) == [p.name for p in named if p.default is p.empty]

@@ -13,7 +13,8 @@ from agentmem.values.json import parse_json
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agentmem.cli.call import Call
-    from agentmem.values import Json, Record
+    from agentmem.results.batch import Answer
+    from agentmem.values import Json
 
 
 def batch(call: Call) -> int:
@@ -47,6 +48,6 @@ def _request(line: str) -> Json:
         return error
 
 
-def _send(answers: list[Record]) -> None:
+def _send(answers: list[Answer]) -> None:
     output.write("".join([output.as_json(answer) + "\n" for answer in answers]))
     sys.stdout.flush()
