@@ -7,26 +7,38 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from agentmem import __version__
-from agentmem.cli.commands import COMMANDS, Parameter, function_of, invoke, parameters_of
+from agentmem.cli.commands import COMMANDS, GROUPS, Parameter, function_of, invoke, parameters_of
 
 HELP = """A memory for scripts, CI jobs and agents, kept in .agentmem/.
 
 \b
-  agentmem run upload -- ./upload.sh   # runs once; a second start replays its output
-  agentmem resume                      # where to go on
-  agentmem tree                        # what happened
+  agentmem job release -- ./release.sh   # a second start goes on where the first stopped
+  agentmem run upload -- ./upload.sh     # in that script: runs once, then replays its output
+  agentmem tree                          # what happened
 """
 EXIT_CODES = """\b
 Exit codes: 0 fine, 1 no, 2 bad input, 74 trouble with the store,
 75 a step needs a decision; run passes on its command's."""
 
 
+class _GroupedByPurpose(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for heading, names in GROUPS.items():
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(name.ljust(width), self.commands[name].short_help) for name in names]
+                )
+
+
 def build(
     commands: Sequence[str], action: Callable[[str, dict[str, Any]], int] = invoke
 ) -> typer.Typer:
     app = typer.Typer(
+        cls=_GroupedByPurpose,
         help=HELP,
         epilog=EXIT_CODES,
         no_args_is_help=True,

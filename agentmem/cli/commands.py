@@ -25,43 +25,63 @@ PLACE = ("dir", "session")
 LIST = (*PLACE, "json")
 OBJECT = (*LIST, "field", "default")
 
-COMMANDS = {
-    "init": ("steps", OBJECT),
-    "checkpoint": ("steps", OBJECT),
-    "run": ("steps", PLACE),
-    "settle": ("steps", LIST),
-    "wait": ("steps", OBJECT),
-    "done": ("steps", LIST),
-    "pending": ("steps", LIST),
-    "resume": ("reports", OBJECT),
-    "tree": ("tree", LIST),
-    "show": ("reports", OBJECT),
-    "rewind": ("steps", OBJECT),
-    "finish": ("steps", OBJECT),
-    "sessions": ("reports", LIST),
-    "note": ("layers", OBJECT),
-    "notes": ("layers", LIST),
-    "set": ("layers", OBJECT),
-    "get": ("layers", OBJECT),
-    "unset": ("layers", OBJECT),
-    "log-error": ("errors", OBJECT),
-    "errors": ("errors", LIST),
-    "fix": ("errors", OBJECT),
-    "remember": ("recall", OBJECT),
-    "recall": ("recall", LIST),
-    "forget": ("recall", LIST),
-    "context": ("recall", OBJECT),
-    "compact": ("upkeep", OBJECT),
-    "export": ("upkeep", OBJECT),
-    "import": ("upkeep", OBJECT),
-    "doctor": ("upkeep", OBJECT),
-    "sql": ("upkeep", LIST),
-    "batch": ("batch", LIST),
-    "ci": ("ci", LIST),
-    "setup": ("agents", OBJECT),
-    "hook": ("agents", LIST),
-    "mcp": ("agents", LIST),
+# Each command's module and shared options, under its heading in --help.
+GROUPS = {
+    "Make a script resumable": {
+        "job": ("scripts", ("dir",)),
+        "run": ("steps", PLACE),
+        "each": ("scripts", PLACE),
+        "settle": ("steps", LIST),
+        "tree": ("tree", LIST),
+    },
+    "See what happened": {
+        "sessions": ("reports", LIST),
+        "resume": ("reports", OBJECT),
+        "show": ("reports", OBJECT),
+    },
+    "Steer steps by hand": {
+        "checkpoint": ("steps", OBJECT),
+        "done": ("steps", LIST),
+        "pending": ("steps", LIST),
+        "wait": ("steps", OBJECT),
+        "rewind": ("steps", OBJECT),
+        "finish": ("steps", OBJECT),
+    },
+    "Learn from errors": {
+        "log-error": ("errors", OBJECT),
+        "errors": ("errors", LIST),
+        "fix": ("errors", OBJECT),
+    },
+    "Keep state and notes": {
+        "set": ("layers", OBJECT),
+        "get": ("layers", OBJECT),
+        "unset": ("layers", OBJECT),
+        "note": ("layers", OBJECT),
+        "notes": ("layers", LIST),
+    },
+    "Give an agent a memory": {
+        "setup": ("agents", OBJECT),
+        "context": ("recall", OBJECT),
+        "remember": ("recall", OBJECT),
+        "recall": ("recall", LIST),
+        "forget": ("recall", LIST),
+    },
+    "Look after the store": {
+        "init": ("steps", OBJECT),
+        "doctor": ("upkeep", OBJECT),
+        "compact": ("upkeep", OBJECT),
+        "export": ("upkeep", OBJECT),
+        "import": ("upkeep", OBJECT),
+        "sql": ("upkeep", LIST),
+    },
+    "Plumbing for other programs": {
+        "batch": ("batch", LIST),
+        "ci": ("ci", LIST),
+        "hook": ("agents", LIST),
+        "mcp": ("agents", LIST),
+    },
 }
+COMMANDS = {name: entry for group in GROUPS.values() for name, entry in group.items()}
 
 REQUIRED: Any = ...
 

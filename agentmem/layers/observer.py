@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from agentmem.layers.files import Files
+    from agentmem.results.errors import ErrorResult
     from agentmem.steps.model import Step
     from agentmem.steps.work import Work
     from agentmem.values import Notify, Record
@@ -25,16 +26,13 @@ class StepObserver(Observer):
         self._files.refresh(self._session)
 
     def failed(self, step: Step, work: Work, texts: Sequence[str | bytes]) -> Record:
-        from agentmem.errors.advice import advice_lines
         from agentmem.layers.failures import Failures
 
         command = work.words or [work.shown]
         error = Failures(self._files).captured(
             texts, self._session, step.name, {"command": command}
         )
-        self.notify(f"{step.name} failed; logged as error {error['fingerprint']}")
-        for line in advice_lines(error):
-            self.notify(line)
+        self._announce(step, error)
         return {"error": error["title"], "fingerprint": error["fingerprint"]}
 
     def passed(self, step: Step, work: Work, fingerprint: str) -> None:
@@ -42,3 +40,17 @@ class StepObserver(Observer):
 
         command = work.words or [work.shown]
         Failures(self._files).passed(fingerprint, self._session, step.name, {"command": command})
+
+    def _announce(self, step: Step, error: ErrorResult) -> None:
+        from agentmem.errors.advice import advice_lines
+
+        self.notify(f"{step.name} failed; logged as error {error['fingerprint']}")
+        for line in advice_lines(error):
+            self.notify(line)
+
+
+class QuietObserver(StepObserver):
+    """For a fan-out, which groups its failures at its end."""
+
+    def _announce(self, step: Step, error: ErrorResult) -> None:
+        pass

@@ -6,6 +6,7 @@ from agentmem.memory.errors import ErrorMethods
 from agentmem.memory.functions import FunctionMethods
 from agentmem.memory.layers import LayerMethods
 from agentmem.memory.recall import RecallMethods
+from agentmem.memory.scripts import ScriptMethods
 from agentmem.memory.upkeep import UpkeepMethods
 from agentmem.project import Project, to_stderr
 
@@ -15,10 +16,13 @@ if TYPE_CHECKING:
     from os import PathLike
     from typing import Self
 
+    from agentmem.results.batch import Answer
     from agentmem.values import Json, Notify, Record
 
 
-class Memory(FunctionMethods, ErrorMethods, RecallMethods, LayerMethods, UpkeepMethods):
+class Memory(
+    FunctionMethods, ScriptMethods, ErrorMethods, RecallMethods, LayerMethods, UpkeepMethods
+):
     """A project's memory. Each method is the command of the same name, and returns its `--json`.
 
     One instance may be used from many threads. `notify` gets the messages meant for a person.
@@ -76,7 +80,7 @@ class Memory(FunctionMethods, ErrorMethods, RecallMethods, LayerMethods, UpkeepM
         """
         return memory_of(self._project.in_session(session))
 
-    def batch(self, requests: Sequence[Json]) -> list[Record]:
+    def batch(self, requests: Sequence[Json]) -> list[Answer]:
         """Answer several requests under one commit.
 
         Example:

@@ -242,7 +242,7 @@ class StepMethods(Part):
         with project.ledger.write():
             session = finish(project.ledger, summary, force=force)
             if summary:
-                memories = Memories(project.store, project.notify)
+                memories = Memories(project.store)
                 memories.remember(summary, kind="summary", source=session["name"])
         project.refresh()
         return session

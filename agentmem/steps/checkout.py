@@ -6,6 +6,7 @@ import os
 from functools import lru_cache
 
 from agentmem.exceptions import BadInput
+from agentmem.store.folder import NAME, checkout_root
 
 _ROOT, _TEMP = "<project>", "<temp>"
 _PATH_ENDS = "/:;,'\" \t\n\0)"
@@ -18,12 +19,14 @@ class Checkout:
         self.here = here
         above = os.path.realpath(os.path.dirname(memory))
         self._repository = ""
-        if os.path.basename(memory) == ".agentmem" and _holds(above, here):
+        if os.path.basename(memory) == NAME and _holds(above, here):
             self.root = above
-        elif top := git_root(here):  # the memory is kept elsewhere, perhaps for several projects
+        elif top := checkout_root(
+            here
+        ):  # the memory is kept elsewhere, perhaps for several projects
             self.root, self._repository = top, _repository_name(top)
         else:
-            self.root = above if os.path.basename(memory) == ".agentmem" else ""
+            self.root = above if os.path.basename(memory) == NAME else ""
         self._spellings = [self.root] if len(self.root) > 1 else []
         shell = os.environ.get("PWD", "")  # which may lead through a link
         below = here.removeprefix(self.root)
@@ -73,13 +76,6 @@ def checkout_of(memory: str) -> Checkout:
         raise BadInput("the current folder no longer exists") from None
 
 
-def git_root(folder: str) -> str | None:
-    while not os.path.exists(f"{folder}/.git"):
-        if folder == (folder := os.path.dirname(folder)):
-            return None
-    return folder
-
-
 _checkout = lru_cache(8)(Checkout)
 
 
@@ -96,7 +92,8 @@ def _repository_name(top: str) -> str:
         with open(f"{top}/.git/config", errors="replace") as config:
             url = next((line for line in config if line.strip().startswith("url = ")), "")
     except OSError:
-        return ""
+        url = ""
+    url = url or top  # without a remote, only its folder tells it from another
     return url.strip().rstrip("/").replace(":", "/").rpartition("/")[2].removesuffix(".git")
 
 
@@ -115,4 +112,4 @@ def _is_temp_name(name: str) -> bool:
     """As `mktemp` and Python's `tempfile` make them."""
     if name.startswith("tmp."):
         return len(name) >= 10 and name[4:].isalnum()
-    return len(name) == 11 and name.startswith("tmp") and not name.isalpha()
+    return len(name) == 11 and name.startswith("tmp")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 
 from agentmem.exceptions import BadInput
 from agentmem.process.system import host_name
@@ -180,7 +179,7 @@ class Claim:
     def _described(self) -> Record:
         place = self.place
         salt = place.newest.called.get("salt") if place.newest else None  # or no outcome is alike
-        call = self.call = self.request.described(salt or os.urandom(8).hex())
+        call = self.call = self.request.described(salt or self.request.new_salt())
         if within := place.within:
             call["within"] = within
         if self.after is not None:

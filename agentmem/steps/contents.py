@@ -7,8 +7,9 @@ import os
 from xxhash import xxh3_128
 
 from agentmem.exceptions import BadInput
-from agentmem.steps.checkout import checkout_of, git_root
+from agentmem.steps.checkout import checkout_of
 from agentmem.steps.rules import MISSING
+from agentmem.store.folder import checkout_root
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def refuse_missing(files: dict[str, str]) -> None:
 
 
 def _ignored_by_git(folder: str) -> set[str]:
-    if not git_root(os.path.realpath(folder)):
+    if not checkout_root(os.path.realpath(folder)):
         return set()
     from subprocess import DEVNULL, run
 

@@ -47,9 +47,15 @@ def pending(ledger: Ledger, lines: Iterable[str], prefix: str, input_file: Paths
     own_paths = [path for path in paths if "{}" in path]
     shared_paths = [path for path in paths if "{}" not in path]
     shared_files = _hashed(ledger, shared_paths) if shared_paths else {}
+    from agentmem.steps.lists.items import item_name
+
+    start = ledger.scope.full_prefix(prefix)
     items = filter(None, map(str.strip, lines.splitlines() if isinstance(lines, str) else lines))
     while page := list(islice(items, _PAGE)):
-        names = [ledger.scope.full_name(prefix + item) for item in page]
+        names = [
+            item_name(start, item) if prefix or item[0] != "/" else item_name("", item.lstrip("/"))
+            for item in page
+        ]
         found = _done_among(ledger, names)
         asked = [row for row in found.values() if paths or row[-1] or not ledger.named]
         steps = _steps(ledger, asked, whole=bool(paths))

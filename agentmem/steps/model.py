@@ -53,6 +53,7 @@ class Session(SimpleNamespace):
     changed: int = 0  # the last tick at which a step got another outcome
     rewinds: int = 0  # counted so that a rewound step gets a new idempotency key
     keeps: int = 0  # a step has kept its output files
+    empty_lists: str | None = None  # JSON: the tick at which `each` first found a list empty
     job: str | None = None  # the job of which this is one run
     job_call: str | None = None  # JSON: that job's masked command, and a hash of it
     exit_code: int | None = None  # of that job's last start, once it has ended

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import os
-from functools import cached_property
 from hashlib import blake2b
 
 from agentmem.exceptions import BadInput
@@ -18,11 +17,24 @@ from agentmem.steps.rules import MISSING, SCRIPT, Change, changed_files
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.model import Step
     from agentmem.steps.options import StepOptions
     from agentmem.steps.work import Work
     from agentmem.values import Json, Record
+
+
+class Shared:
+    """What the items of a list have in common, so that it is read and hashed only once."""
+
+    def __init__(self, words: list[str], paths: list[str], has_own_script: bool) -> None:
+        self.words, self.paths, self.has_own_script = words, paths, has_own_script
+        self.salt = os.urandom(8).hex()
+        self.files: dict[str, str] = {}
+        self.script: tuple[str, str] | None = None
+        self.variables: dict[str, str | None] = {}
 
 
 class Request:
@@ -35,6 +47,7 @@ class Request:
         for name in self._compared + self._not_compared:
             if not name or "=" in name:
                 raise BadInput(f"--env and --ignore-env take a variable's name, not {name[:1]}…")
+        self.shared: Shared | None = None
         self.files: dict[str, str] = {}
         self.script: tuple[str, str] | None = None
         self.variables: dict[str, str | None] = {}
@@ -42,29 +55,33 @@ class Request:
     def read(self) -> None:
         """Look at the files and variables as they are now."""
         self._read_files()
-        work, checkout = self._work, self.checkout
-        if work.script is not None:
-            self.script = ("the function", work.script)
-        elif work.words:
-            from agentmem.steps.script import find_script
+        if self.shared and not self.shared.has_own_script:
+            self.script, self.variables = self.shared.script, self.shared.variables
+        else:
+            self._read_script_and_variables(self._work.words)
 
-            self.script = find_script(work.words, checkout)
-        if work.words:
-            from agentmem.steps.variables import counted
+    def read_shared(self) -> None:
+        """As `read`, for what this item has in common with all others."""
+        assert self.shared
+        if self.shared.paths:
+            from agentmem.steps.contents import hash_inputs
 
-            self.variables = dict(counted(self._text, work.environment, checkout))
-        for name in self._compared:
-            value = work.environment.get(name)
-            self.variables[name] = value and checkout.portable(value)
-        for name in self._not_compared:
-            self.variables.pop(name, None)
+            self.files = self.shared.files = hash_inputs(self.checkout, self.shared.paths)
+        self._read_script_and_variables(self.shared.words)
+        self.shared.script, self.shared.variables = self.script, self.variables
+
+    def hash_arguments(self, arguments: bytes, salt: str) -> str | None:
+        return _hash(os.fsencode(self.checkout.portable(os.fsdecode(arguments))), salt, 16)
+
+    def new_salt(self) -> str:
+        return self.shared.salt if self.shared else os.urandom(8).hex()
 
     def described(self, salt: str) -> Record:
         call: Record = {
             "kind": self._work.kind,
             "command": self._work.shown,
             "salt": salt,
-            "hash": _hash(self._portable_arguments, salt, 16),
+            "hash": self.hash_arguments(self._work.arguments, salt),
             "folder": self.checkout.folder(),
             "files": self.files,
         }
@@ -108,19 +125,40 @@ class Request:
             changes.append(Change("stdin", "stdin has other content"))
         return changes
 
+    def _read_script_and_variables(self, words: Sequence[str]) -> None:
+        work, checkout = self._work, self.checkout
+        if work.script is not None:
+            self.script = ("the function", work.script)
+        elif words:
+            from agentmem.steps.script import find_script
+
+            self.script = find_script(words, checkout)
+        if words:
+            from agentmem.steps.variables import counted
+
+            self.variables = dict(counted(self._text, work.environment, checkout))
+        for name in self._compared:
+            value = work.environment.get(name)
+            self.variables[name] = value and checkout.portable(value)
+        for name in self._not_compared:
+            self.variables.pop(name, None)
+
     def _read_files(self) -> None:
         if self._paths:
             from agentmem.steps.contents import hash_inputs
 
-            self.files = hash_inputs(self.checkout, self._paths)
+            shared = self.shared or Shared([], [], True)
+            own = [path for path in self._paths if path not in shared.paths]
+            self.files = shared.files | hash_inputs(self.checkout, own)
 
-    @cached_property
-    def _portable_arguments(self) -> bytes:
-        return os.fsencode(self.checkout.portable(os.fsdecode(self._work.arguments)))
+    @property
+    def _words(self) -> Sequence[str]:
+        """The item of a list is data, and names no variable."""
+        return self.shared.words if self.shared else self._work.words
 
     @property
     def _text(self) -> str:
-        return "\n".join([*self._work.words, self.script[1] if self.script else ""])
+        return "\n".join([*self._words, self.script[1] if self.script else ""])
 
     def _parts(self, salt: str) -> Record:
         portable = self.checkout.portable
@@ -131,8 +169,8 @@ class Request:
     def _changed_call(self, called: Record) -> list[Change]:
         salt, shown, changes = called["salt"], self._work.shown, []
         # Format 1 hashed the arguments as they were given.
-        spellings = {self._portable_arguments, self._work.arguments}
-        if called["hash"] not in {_hash(spelling, salt, 16) for spelling in spellings}:
+        arguments = self._work.arguments
+        if called["hash"] not in (self.hash_arguments(arguments, salt), _hash(arguments, salt, 16)):
             hidden = " (a masked or hidden part differs)" if called["command"] == shown else ""
             changes.append(
                 Change("arguments", f"was:  {called['command']}", f"now:  {shown}{hidden}")
@@ -171,7 +209,7 @@ class Request:
         new = [name for name in self.variables if name not in recorded]
         new = named_in(self._text, [name for name in new if name in environment and counts(name)])
         if self._script_edited(called) or ("script" not in called and self.script):
-            new = named_in("\n".join([*self._work.words, *called.get("unset", ())]), new)
+            new = named_in("\n".join([*self._words, *called.get("unset", ())]), new)
         gone = [name for name in recorded if name not in self.variables and name not in environment]
         gone = [name for name in gone if counts(name) and recorded[name]]
         return [

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+
 from agentmem.exceptions import BadInput, NeedsDecision, NotFound
 from agentmem.steps.model import ABANDONED, CURRENT, DONE, RUNNING, UNKNOWN
 from agentmem.steps.refusals import lingering, settle_first, still_running
@@ -23,7 +25,8 @@ def rewind(ledger: Ledger, reference: str | int, *, force: bool, dry_run: bool) 
         if not (dry_run or is_empty):
             ledger.table.abandon(session, plan.doomed)
             ledger.table.recount(session, plan.target or None)
-            ledger.table.update_session(session, {"rewinds": session.rewinds + 1})
+            changes = {"rewinds": session.rewinds + 1, "empty_lists": plan.empty_lists_left()}
+            ledger.table.update_session(session, changes)
     return {
         "session": ledger.name,
         "step": plan.target,
@@ -57,6 +60,12 @@ class _Rewind:
             else:
                 self._doom(step)
         self._doom_enclosing()
+
+    def empty_lists_left(self) -> str | None:
+        target = self._ledger.numbered(self._session, self.target)
+        places = json.loads(self._session.empty_lists or "{}")
+        left = {prefix: tick for prefix, tick in places.items() if target and tick < target.tick}
+        return json.dumps(left) if left else None
 
     def _doom(self, step: Step) -> None:
         self._refuse_if_unsafe(step)

@@ -53,8 +53,13 @@ class Runner:
         self._lease: Lease | None = None
         self._numbered: Callable[[], None] | None = None
         self._step: Step
-        self._is_deciding = False
+        self.is_deciding = False  # the write that the plan has just asked for may claim the step
+        self.reason = ""  # for the latest decision
         self._looked_up: Callable[[], Place] | None = None
+
+    @property
+    def holds_lease(self) -> bool:
+        return self._lease is not None
 
     def plan(self) -> Plan[Ending]:
         try:
@@ -72,7 +77,7 @@ class Runner:
     def look_ahead(self) -> None:
         """A driver that shares a write among runners calls this on each first, with the names
         locked, so that their look-ups take one round trip."""
-        if self._is_deciding:
+        if self.is_deciding:
             self._looked_up = self.claim.look_up()
 
     def _attempts(self) -> Plan[Ending]:
@@ -112,15 +117,16 @@ class Runner:
         patience = time.monotonic() + (_LINGER_WAIT if claim.is_retry else 0)
         verdict: Outcome | None = None
         while True:
-            self._is_deciding = True
+            self.is_deciding = True
             action, reason = yield WRITE, partial(self._decide_and_begin, verdict)
-            self._is_deciding = False
+            self.is_deciding = False
             if self._numbered:
                 self._numbered()
                 self._numbered = None
                 return None
             if action == rules.COMPARE:
                 action, reason = yield BLOCK, claim.compare
+            self.reason = reason
             if action == rules.SKIP:
                 return (yield from self._skip())
             lingers = reason in (RUNNING, rules.LINGERING)

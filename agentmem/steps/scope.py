@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from os.path import realpath
 
 from agentmem.exceptions import BadInput
+from agentmem.steps import conversations
 from agentmem.steps.rules import is_old
 from agentmem.values.checks import check_name
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 VARIABLE = "AGENTMEM_STEP"
 JOB_VARIABLE = "AGENTMEM_JOB"  # names the file in which a job hears of refusals
 
-_AGENTS = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
 _CI_RUNS = {
     "GITHUB_ACTIONS": ("github", "GITHUB_RUN_ID", "GITHUB_JOB"),
     "GITLAB_CI": ("gitlab", "CI_PIPELINE_ID", "CI_JOB_NAME"),
@@ -128,11 +128,7 @@ def refuse_number(name: str) -> None:
 
 def conversation(ledger: Ledger) -> str | None:
     """That of the coding agent which makes this call. Only the unnamed session asks for it."""
-    if ledger.named or not any(map(os.environ.__contains__, _AGENTS)):
-        return None
-    from agentmem.steps.conversations import current
-
-    return current(ledger.store.folder)
+    return None if ledger.named else conversations.current(ledger.store.folder)
 
 
 def note_age(ledger: Ledger, facts: Facts, step: Step) -> None:
@@ -140,6 +136,4 @@ def note_age(ledger: Ledger, facts: Facts, step: Step) -> None:
     if not ledger.named:
         facts.old = is_old(step.ended or step.started, time.time())
         if step.conversation and conversation(ledger):
-            from agentmem.steps.conversations import carries_on
-
-            facts.foreign = not carries_on(ledger.store.folder, step.conversation)
+            facts.foreign = not conversations.carries_on(ledger.store.folder, step.conversation)

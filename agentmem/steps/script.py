@@ -40,9 +40,34 @@ def find_script(words: Sequence[str], checkout: Checkout) -> tuple[str, str] | N
     return None
 
 
+def shell_script_at(words: Sequence[str]) -> int | None:
+    """Which word a shell is given to run, as after `sh -c`."""
+    for at, word in enumerate(words):
+        if os.path.basename(word) in _SHELLS - {"fish"}:
+            for place, option in enumerate(words[at + 1 : -1], at + 1):
+                if option[:1] == "-" and option[1:2] != "-" and "c" in option:
+                    return place + 1
+                if option[:1] not in "-+" and not words[place - 1].endswith("o"):
+                    return None
+    return None
+
+
+def is_interpreted(words: Sequence[str], mark: str) -> bool:
+    """Whether a word that holds `mark` comes before any file that an interpreter is given."""
+    for at, word in enumerate(words):
+        if _program(word) in _INTERPRETERS:
+            later = (each for each in words[at + 1 :] if mark in each or os.path.isfile(each))
+            return mark in next(later, "")
+    return False
+
+
+def _program(word: str) -> str:
+    return os.path.basename(word).rstrip("0123456789.") or word
+
+
 def _candidates(words: Sequence[str]) -> Iterator[str]:
     for at, word in enumerate(words):
-        program = os.path.basename(word).rstrip("0123456789.") or word
+        program = _program(word)
         if program in _INTERPRETERS:
             yield from _given_to(program, words[at + 1 :])
             return

@@ -30,6 +30,10 @@ if TYPE_CHECKING:
     from agentmem.store.base import Row, Store
     from agentmem.values import Record
 
+    # The steps that share a first `prefix/` and a holder, which is the number of the step that
+    # encloses them, or else the negative number of their parent.
+    Siblings = tuple[str, int]
+
 _NOT_DONE = """status <> 'done'
     AND status IN ('running', 'started', 'interrupted', 'failed', 'waiting')"""
 _IN_SESSION = "session = (SELECT id FROM sessions WHERE name = ?)"
@@ -44,6 +48,8 @@ _DONE_AMONG = """SELECT archived, lost, sessions.changed,
     ON session = id AND standing = 'current' AND status = 'done' AND steps.name IN ({})
     WHERE sessions.name = ?"""
 _IS_DONE = _DONE_AMONG.format("?")
+_HOLDER = "coalesce(enclosing, -coalesce(parent, 0))"
+_WITHIN_SIBLINGS = f"(name > ? AND name < ? AND ({_HOLDER} = ? OR coalesce(enclosing, 0) > ?))"
 _LAST_CHARACTER = "\U0010ffff"
 _PAGE = 500
 ALL = 2**62  # as a limit
@@ -91,6 +97,11 @@ class Table:
         if passed:
             where += " AND exit_code = 0 AND finished IS NOT NULL"
         return self._sessions(f"{where} ORDER BY id DESC LIMIT ?", (job, f"{job}.", job, limit))
+
+    def unfinished_jobs(self, among_last: int) -> list[Session]:
+        """Only the newest sessions are looked at, since every write asks this."""
+        where = "id > (SELECT max(id) FROM sessions) - ? AND job IS NOT NULL AND finished IS NULL"
+        return self._sessions(f"WHERE {where} ORDER BY id DESC", (among_last,))
 
     def count_sessions(self) -> int:
         return int(self._store.value("SELECT count(*) FROM sessions WHERE archived IS NULL"))
@@ -196,9 +207,11 @@ class Table:
         leased: bool | None = None,
         newest_first: bool = False,
         limit: int = ALL,
+        apart_from: Sequence[Siblings] = (),
     ) -> list[Step]:
         """Current steps that are stored with one of these statuses, none of which is done."""
         where, values = _among(statuses, "current", session, before, leased)
+        where, values = _apart_from(apart_from, where, values)
         if session is not None and len(statuses) == 1:  # else the index does not give the order
             where += " ORDER BY number DESC" if newest_first else " ORDER BY number"
         return self._steps(f"{where} LIMIT ?", (*values, limit))
@@ -211,8 +224,48 @@ class Table:
         standing: str = "current",
         before: int = ALL,
         leased: bool | None = None,
+        apart_from: Sequence[Siblings] = (),
     ) -> int:
         where, values = _among(statuses, standing, session, before, leased)
+        where, values = _apart_from(apart_from, where, values)
+        return int(self._store.value(f"SELECT count(*) FROM steps WHERE {where}", values))
+
+    def count_by_status(self, statuses: Sequence[str], session: int | None = None) -> list[Row]:
+        """The session, status and count of current steps, apart from those that a lease tells."""
+        where, values = _among(statuses, "current", session, ALL, None)
+        sql = f"""SELECT session, status, count(*) FROM steps
+            WHERE {where} AND (status = 'failed' OR lease IS NULL) GROUP BY status, session"""
+        return self._store.all(sql, values)
+
+    def sum_up(
+        self, session: int, siblings: Siblings, before: int, *, with_done: bool = True
+    ) -> list[Row]:
+        """Siblings below a number in groups, apart from abandoned steps and those a lease tells.
+
+        A row has the standing, status and fingerprint, the count, the lowest number, the first
+        start and the last end. Counting those that are done and current reads each of their rows.
+        """
+        prefix, holder = siblings
+        sums = "count(*), min(number), min(started), max(ended) FROM steps"
+        groups = f"SELECT standing, status, fingerprint, {sums} WHERE {{}} GROUP BY 1, 2, 3"
+        # The expressions keep the planner on the one index that suits each part.
+        among = f"session = ? AND {{0}} > ? AND {{0}} < ? AND number + 0 < ? AND {_HOLDER} = ?"
+        by_name, by_status = among.format("name"), among.format("name || ''")
+        unleased = f"standing = 'current' AND {_NOT_DONE} AND (status = 'failed' OR lease IS NULL)"
+        parts = [
+            groups.format(f"{by_status} AND {unleased}"),
+            groups.format(f"{by_name} AND standing = 'superseded'"),
+        ]
+        if with_done:
+            done = f"{by_name} AND standing = 'current' AND status = 'done'"
+            parts.append(f"SELECT 'current', 'done', NULL, {sums} WHERE {done}")
+        values = (session, f"{prefix}/", f"{prefix}0", before, holder) * len(parts)
+        return [row for row in self._store.all(" UNION ALL ".join(parts), values) if row[3]]
+
+    def count_names(self, session: int, prefix: str) -> int:
+        """How many names begin with `prefix`. It reads only an index."""
+        where = "session = ? AND standing = 'current' AND name >= ? AND name < ?"
+        values = (session, prefix, prefix + _LAST_CHARACTER)
         return int(self._store.value(f"SELECT count(*) FROM steps WHERE {where}", values))
 
     def under_prefix(self, session: int, prefix: str, *, whole: bool = False) -> Iterator[Step]:
@@ -237,10 +290,12 @@ class Table:
             yield from page
             after = page[-1].number
 
-    def latest(self, session: int, before: int, limit: int) -> list[Step]:
+    def latest(
+        self, session: int, before: int, limit: int, apart_from: Sequence[Siblings] = ()
+    ) -> list[Step]:
         """The attempts just below a number, the newest first."""
-        where = "session = ? AND number < ? ORDER BY number DESC LIMIT ?"
-        return self._steps(where, (session, before, limit))
+        where, values = _apart_from(apart_from, "session = ? AND number < ?", (session, before))
+        return self._steps(f"{where} ORDER BY number DESC LIMIT ?", (*values, limit))
 
     def count_steps(self, session: int | None = None) -> int:
         where, values = ("", ()) if session is None else ("WHERE session = ?", (session,))
@@ -320,12 +375,32 @@ class Table:
         )
         return [call for (call,) in rows]
 
-    def has_steps_after_fan(self, first: Step) -> bool:
-        """Whether anything but items has begun since this first item of a fan-out."""
-        sql = """SELECT 1 FROM steps WHERE session = ? AND number > ? AND standing = 'current'
-            AND length(item) < ? AND item = substr(?, 1, length(item)) LIMIT 1"""
-        return bool(
-            self._store.one(sql, (first.session, first.number, len(first.item), first.item))
+    def first_tick_under(self, session: int, prefix: str) -> int | None:
+        sql = """SELECT min(coalesce(first_tick, tick)) FROM steps
+            WHERE session = ? AND standing = 'current' AND name >= ? AND name < ?"""
+        tick: int | None = self._store.value(sql, (session, prefix, prefix + _LAST_CHARACTER))
+        return tick
+
+    def has_steps_after(self, session: int, tick: int, item: str) -> bool:
+        """Whether a step that lies in `item`, but in none below it, first began after `tick`."""
+        sql = """SELECT 1 FROM steps WHERE session = ? AND standing = 'current'
+            AND item IN ('', ?) AND coalesce(first_tick, tick) > ? LIMIT 1"""
+        return bool(self._store.one(sql, (session, item, tick)))
+
+    def plainly_done(self, session: int, names: Sequence[str]) -> list[Row]:
+        """The `name`, `call`, `output`, `ended` and `conversation` of those items that are done,
+        have nothing but stdout to replay, and follow nothing that has changed since."""
+        changed = """NOT EXISTS (SELECT 1 FROM steps other WHERE other.session = steps.session
+            AND other.changed IS NOT NULL AND other.changed > steps.tick AND other.name <> steps.name
+            AND other.first_done + 0 < coalesce(steps.first_tick, steps.tick) AND {})"""
+        return self._store.all(
+            f"""SELECT name, call, output, ended, conversation FROM steps
+            WHERE session = ? AND standing = 'current' AND name IN ({placeholders(len(names))})
+            AND status = 'done' AND call IS NOT NULL AND cut = 0 AND enclosing IS NULL
+            AND coalesce(input, effects) IS NULL AND coalesce(outputs, refused) IS NULL
+            AND {changed.format("other.item = ''")}
+            AND {changed.format("other.item >= steps.item AND other.item < steps.item || ' '")}""",
+            (session, *names),
         )
 
     # Writing steps. Numbers and ticks are worked out by the database, as others may be writing too.
@@ -570,7 +645,7 @@ def _insert(columns: tuple[str, ...]) -> str:
 
 def _among(
     statuses: Sequence[str], standing: str, session: int | None, before: int, leased: bool | None
-) -> tuple[str, tuple[int, ...]]:
+) -> tuple[str, tuple[object, ...]]:
     spelt = ", ".join(f"'{status}'" for status in statuses)
     where = f"status <> 'done' AND standing = '{standing}' AND status IN ({spelt})"
     if leased is not None:
@@ -578,6 +653,16 @@ def _among(
     if session is None:
         return where, ()
     return f"{where} AND session = ? AND number < ?", (session, before)
+
+
+def _apart_from(
+    groups: Sequence[Siblings], where: str, values: tuple[object, ...]
+) -> tuple[str, tuple[object, ...]]:
+    """Narrow a condition so that it leaves out these siblings, and the steps nested in them."""
+    for prefix, holder in groups:
+        where += f" AND NOT {_WITHIN_SIBLINGS}"
+        values += (f"{prefix}/", f"{prefix}0", holder, max(holder, 0))
+    return where, values
 
 
 def _same_item(item: str) -> list[tuple[str, list[str]]]:

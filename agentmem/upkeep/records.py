@@ -88,7 +88,8 @@ SESSION = Kind(
     "session", "sessions", "id",
     """name:text created:time updated:time last_number:count head:count? done:count floor:count
     lost:count managed:count finished:time? archived:time? summary:text? clock:count=0
-    changed:count=0 rewinds:count=0 keeps:count=0 job:text? job_call:object? exit_code:int?""",
+    changed:count=0 rewinds:count=0 keeps:count=0 job:text? job_call:object? exit_code:int?
+    empty_lists:object?""",
 )  # fmt: skip
 STEP = Kind(
     "step", "steps", "number",

@@ -1,5 +1,6 @@
 """Help, completion, and the binder that stands in for Typer."""
 
+import re
 import subprocess
 import sys
 from functools import cache
@@ -21,6 +22,13 @@ pytestmark = pytest.mark.sqlite_only
 def test_each_command_has_help_with_an_example(command, capsys):
     assert exit_status([command, "--help"]) == 0
     assert f"agentmem {command}" in capsys.readouterr().out.partition("Example")[2]
+
+
+def test_help_begins_with_what_a_script_needs_and_ends_with_the_plumbing(capsys):
+    assert exit_status(["--help"]) == 0
+    listed = re.findall(r"(?m)^  ([a-z-]+)  +[A-Z]", capsys.readouterr().out)
+    assert listed == list(COMMANDS)
+    assert listed[:3] == ["job", "run", "each"] and listed[-1] == "mcp"
 
 
 def test_version_module_completion_and_typos(cli):
@@ -61,6 +69,7 @@ def test_common_commands_load_no_heavy_module(cli, words):
         line.rpartition("|")[2].strip() for line in report.partition("| site\n")[2].split("\n")
     }
     heavy = {"typer", "rich", "sqlite_utils", "yaml", "psutil", "typing", "pathlib", "subprocess"}
+    heavy |= {"dataclasses", "agentmem.results"}
     assert "agentmem.memory" in loaded
     assert not loaded & heavy
 

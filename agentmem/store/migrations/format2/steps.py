@@ -11,6 +11,7 @@ ALTER TABLE sessions ADD clock {INTEGER} NOT NULL DEFAULT 0;
 ALTER TABLE sessions ADD changed {INTEGER} NOT NULL DEFAULT 0;
 ALTER TABLE sessions ADD rewinds {INTEGER} NOT NULL DEFAULT 0;
 ALTER TABLE sessions ADD keeps {INTEGER} NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD empty_lists {TEXT};
 ALTER TABLE sessions ADD job {TEXT};
 ALTER TABLE sessions ADD job_call {TEXT};
 ALTER TABLE sessions ADD exit_code {INTEGER};

@@ -1,0 +1,1 @@
+"""Runs a command for each item of a list, in one process."""
