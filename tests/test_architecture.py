@@ -1,9 +1,13 @@
-"""Imports point one way, and only the outer layers print or see a driver."""
+"""Imports point one way, and each table, driver and system call has one home."""
 
 import ast
+import re
+from graphlib import TopologicalSorter
 
 import pytest
 from conftest import ROOT
+
+from agentmem.store.sqlite.store import empty_database
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -18,7 +22,6 @@ HOMES = {
     "sqlite_utils": "store",
     "psycopg": "store",
     "typer": "cli",
-    "rich": "cli",
 }
 
 
@@ -61,3 +64,81 @@ def test_features_never_print():
     for path, part, nodes in modules():
         if ORDER.index(part) > ORDER.index("memory") and part != "project":
             assert not any(getattr(node, "id", "") == "print" for node in nodes), path
+
+
+def test_no_modules_import_each_other_on_loading():
+    graph = {}
+    for path, _, _ in modules():
+        name = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        at_top = [n for n in ast.parse(path.read_text()).body if isinstance(n, ast.ImportFrom)]
+        graph[name] = {
+            target
+            for n in at_top
+            for target in (n.module, *(f"{n.module}.{a.name}" for a in n.names))
+        }
+    assert len(list(TopologicalSorter(graph).static_order())) >= len(graph)
+
+
+POSIX_MODULES = {
+    "fcntl", "signal", "_signal", "termios", "tty", "pty", "select", "resource", "pwd", "grp",
+    "psutil", "ctypes",
+}  # fmt: skip
+POSIX_CALLS = {
+    "fork", "register_at_fork", "uname", "statvfs", "kill", "killpg", "posix_spawn", "posix_spawnp",
+    "waitpid", "waitid", "setsid", "getpgrp", "getpgid", "getsid", "tcgetpgrp", "openpty", "pread",
+    "pwrite", "major", "minor", "getuid", "geteuid", "fchown", "chown", "mkfifo", "pidfd_open",
+}  # fmt: skip
+
+
+def test_what_only_posix_has_stays_in_process():
+    strays = [
+        f"{path}: {name}"
+        for path, part, (name, *_) in imports()
+        if part != "process" and name in POSIX_MODULES
+    ]
+    strays += [
+        f"{path}: os.{node.attr}"
+        for path, part, nodes in modules()
+        for node in nodes
+        if part != "process" and isinstance(node, ast.Attribute) and node.attr in POSIX_CALLS
+        if getattr(node.value, "id", "") == "os"
+    ]
+    assert strays == []
+
+
+OWNERS = {
+    "steps/table.py": "steps sessions losses",
+    "steps/payloads.py": "payloads payload_uses",
+    "errors/table.py": "errors error_places fixes",
+    "layers/layer.py": "layers remarks removed",
+    "layers/note_table.py": "notes",
+    "layers/state.py": "state",
+    "recall/rows.py": "memories recall_marks",
+}
+OWNER_OF = {table: module for module, tables in OWNERS.items() for table in tables.split()}
+# These define the tables, or do for them what each database does its own way.
+BELOW_THE_TABLES = re.compile(r"store/(migrations/|views|\w+/(search|salvage|leases)\.py)")
+
+
+def tables_named(nodes):
+    for node in nodes:
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            if not node.value.count("agentmem sql"):  # an example of a user's own query
+                yield from re.findall(r"\b(?:FROM|INTO|UPDATE|JOIN) (?:\S*\.)?(\w+)", node.value)
+        elif isinstance(node, ast.Call):
+            called = getattr(node.func, "attr", getattr(node.func, "id", ""))
+            if called in ("insert", "update", "walk"):
+                yield from (each.value for each in node.args[:2] if isinstance(each, ast.Constant))
+
+
+def test_each_tables_sql_stands_in_one_module():
+    tables = {name for (name,) in empty_database().execute("SELECT tbl_name FROM sqlite_master")}
+    assert tables - {"sqlite_sequence"} <= OWNER_OF.keys()
+    strays = {
+        (module, table)
+        for path, _, nodes in modules()
+        if not BELOW_THE_TABLES.match(module := path.relative_to(ROOT / "agentmem").as_posix())
+        for table in tables_named(nodes)
+        if OWNER_OF.get(table, module) != module
+    }
+    assert strays == set()
