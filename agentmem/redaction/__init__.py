@@ -20,6 +20,7 @@ __all__ = [
     "is_secret_name",
     "redact",
     "redact_command",
+    "redact_evident",
     "redact_key_blocks",
     "redact_value",
     "whole_lines",
@@ -35,6 +36,17 @@ _OTHER_HINTS = (
 
 def redact(text: str) -> str:
     """The text with each secret replaced by MASK."""
+    text = redact_evident(text)
+    lowered = text.lower()
+    if may_name_secret(lowered) or any(hint in lowered for hint in _OTHER_HINTS):
+        from agentmem.redaction.context import mask_by_context
+
+        text = mask_by_context(text, lowered)
+    return text
+
+
+def redact_evident(text: str) -> str:
+    """Masks only what its value or its form gives away, whatever stands around it."""
     text = redact_key_blocks(text)
     for secret in environment_secrets():
         text = text.replace(secret, MASK)
@@ -42,11 +54,6 @@ def redact(text: str) -> str:
         from agentmem.redaction.tokens import mask_tokens
 
         text = mask_tokens(text)
-    lowered = text.lower()
-    if may_name_secret(lowered) or any(hint in lowered for hint in _OTHER_HINTS):
-        from agentmem.redaction.context import mask_by_context
-
-        text = mask_by_context(text, lowered)
     return text
 
 

@@ -48,6 +48,10 @@ _SCHEMES = (
 )  # fmt: skip
 _URL_TOKEN = r"(https?://)([\w-]{20,}+)(?=@)"
 _ITEM = rf"(?<=[\[(,])\s*+{QUOTED}\1"
+_MASK_COMMAND = (
+    r"(?m)(^::add-mask::|##\[add-mask\])([^\r\n]+)"
+    r"""|(::add-mask::)([^\s"'`;]+)"""  # in an `echo`, where the shell's word ends it
+)
 _MOST_MASKS = 100
 
 
@@ -88,18 +92,20 @@ def _mask_unless_word(match: re.Match[str]) -> str:
 
 
 def _honour_masks(text: str) -> str:
-    """Hides what a saved log of a GitHub job told the runner to hide."""
-    from agentmem.redaction.job import mask_in, parts_of
+    """Hides what a GitHub job's log, or a script in it, tells the runner to hide."""
+    from agentmem.redaction.job import parts_of
 
-    lines = text.split("\n")
     hidden: set[str] = set()
-    for index, line in enumerate(lines):
-        if (value := mask_in(line)) and not is_placeholder(value) and "`" not in line:
-            lines[index] = line[: line.index("add-mask") + len("add-mask")]
-            lines[index] += ("]" if lines[index].endswith("[add-mask") else "::") + MASK
-            if len(hidden) < _MOST_MASKS:  # each costs a pass over the text
-                hidden |= parts_of(value)
-    text = "\n".join(lines)
+
+    def hide(match: re.Match[str]) -> str:
+        command, value = match[1] or match[3], match[2] or match[4]
+        if is_placeholder(value) or value.lower() in ORDINARY_WORDS:
+            return match[0]
+        if len(hidden) < _MOST_MASKS:  # each costs a pass over the text
+            hidden.update(parts_of(value))
+        return command + MASK
+
+    text = re.sub(_MASK_COMMAND, hide, text)
     for value in sorted(hidden, key=len, reverse=True):
         text = text.replace(value, MASK)
     return text

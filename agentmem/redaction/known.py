@@ -52,7 +52,7 @@ def _secrets_in(name: str, value: str) -> list[str]:
         user, _, password = login.partition(":")
         after_port = password.lstrip("0123456789")  # host:8080/a@b has no password
         is_port = after_port != password and after_port.startswith(("/", "?", "#"))
-        if "/" in user or is_port or password.startswith(("${", "<")):
+        if "/" in user or is_port or len(login.split()) > 1 or password.startswith(("${", "<")):
             return []
         return [password, _unquote(password)]
     if names.holds_secret(name, value) and not (os.path.isabs(value) and os.path.exists(value)):

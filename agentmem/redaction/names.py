@@ -17,7 +17,7 @@ _QUALIFIERS = {"prod", "production", "staging", "dev", "old", "new", "value", "b
 _NOT_SECRET_AFTER = {
     "page", "next", "continuation", "pagination", "sync", "bos", "eos", "pad", "unk", "stop",
     "cls", "sep", "mask", "start", "end", "cancel", "cancellation", "max", "per", "first", "second",
-    "last", "no", "has", "use", "ask", "is", "show", "with", "allow", "require",
+    "last", "no", "has", "use", "ask", "is", "show", "with", "allow", "require", "short",
 }  # fmt: skip
 # Words that mark a key or a token as one that identifies something and unlocks nothing.
 _IDENTIFIERS = {

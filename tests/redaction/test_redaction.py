@@ -91,6 +91,8 @@ def test_the_environment_is_read_at_each_call(monkeypatch):
     monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
     monkeypatch.setenv("TOKEN_ADDRESS", address)
     monkeypatch.setenv("AGENTMEM_KEY", "3f9a3f9a3f9a")
+    monkeypatch.setenv("CI_RUNNER_SHORT_TOKEN", "3f9a3f9a")  # a part of the host's name
+    monkeypatch.setenv("CI_COMMIT_MESSAGE", "Move to https://example.com: postgres @ana")
     assert redact(text) == f"{MASK} {MASK} {MASK} /run/key postgres {address} 3f9a3f9a3f9a"
 
 
