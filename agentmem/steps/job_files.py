@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _VARIABLES = ("GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH")
-_MASKS = "masks"  # beside the variables: the `::add-mask::` lines that must come before a replay
+MASKS = "masks"  # beside the variables: the `::add-mask::` lines that must come before a replay
 _LONGEST_LINE = 2**17
 
 
@@ -49,7 +49,7 @@ class JobFiles:
             self._watchers[0].feed("\n".join(["", *written.values()]).encode(errors="replace"))
             masks = {mask for watcher in self._watchers for mask in watcher.finish()}
             if masks:
-                written[_MASKS] = "".join(map(mask_command, sorted(masks)))
+                written[MASKS] = "".join(map(mask_command, sorted(masks)))
         return written
 
 
@@ -87,8 +87,8 @@ class _MaskWatcher:
 
 def deliver(written: dict[str, str], *, replay: bool = True) -> None:
     """Hand on what a command wrote. A replay sets the masks too, so it comes before any stdout."""
-    if replay and _MASKS in written and "GITHUB_ACTIONS" in os.environ:
-        _set_masks(written[_MASKS])
+    if replay and MASKS in written and "GITHUB_ACTIONS" in os.environ:
+        _set_masks(written[MASKS])
     for variable, text in written.items():
         if variable in _VARIABLES and (path := os.environ.get(variable)):
             _append(path, text if text.endswith("\n") else text + "\n")

@@ -1,22 +1,25 @@
 name: Save agentmem
 description: >-
-  Puts the tree and the errors into the job summary, and saves the steps for the job's next
-  attempt. Make it the last step, with `if: always()`.
+  Ends any step that still runs, saves the steps for the job's next attempt, and puts the tree and
+  the errors into the job summary. Make it the last step, with `if: always()`.
 
 runs:
   using: composite
   steps:
-    - name: Write the summary
-      if: always() && env.AGENTMEM_SESSION != ''
+    - name: Pack this attempt
+      id: pack
+      if: always() && env.AGENTMEM_RESTORED == 'true'
       shell: bash
-      run: agentmem ci summary --diagram >> "$GITHUB_STEP_SUMMARY"
+      run: agentmem ci save
 
-    # After a kill, the newest steps may be only in the -wal file.
     - name: Save this attempt
-      if: always() && env.AGENTMEM_CACHE_KEY != ''
+      if: always() && steps.pack.outcome == 'success' && env.AGENTMEM_CACHE_KEY != ''
       uses: actions/cache/save@v5
       with:
-        path: |
-          ${{ env.AGENTMEM_CACHE_DIR }}/memory.db
-          ${{ env.AGENTMEM_CACHE_DIR }}/memory.db-wal
-        key: ${{ env.AGENTMEM_CACHE_KEY }}${{ github.run_attempt }}
+        path: ${{ env.AGENTMEM_CACHE_DIR }}
+        key: ${{ env.AGENTMEM_CACHE_KEY }}saved-${{ github.run_attempt }}
+
+    - name: Write the summary
+      if: always() && env.AGENTMEM_RESTORED == 'true'
+      shell: bash
+      run: agentmem ci summary --diagram >> "$GITHUB_STEP_SUMMARY"

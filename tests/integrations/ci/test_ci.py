@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from agentmem.integrations.ci.job import leg_session, summary
+from agentmem.integrations.ci.summary import summary
+from agentmem.integrations.ci.variables import leg_session
 
 GITHUB = {"GITHUB_ACTIONS": "true", "GITHUB_RUN_ID": "7", "GITHUB_JOB": "test"}
 GITLAB = {"GITLAB_CI": "true", "CI_PIPELINE_ID": "9", "CI_JOB_NAME": "test: [3.12]"}
@@ -92,7 +93,16 @@ def test_parallel_steps_keep_only_their_own_lines(cli, job_files):
 
 
 def test_a_failed_attempts_lines_reach_the_job_but_are_not_replayed(cli, job_files):
-    command = ["run", "try", "--", "sh", "-c", 'echo "n=$N" >> "$GITHUB_OUTPUT"; exit "$N"']
+    command = [
+        "run",
+        "try",
+        "--ignore-env",
+        "N",
+        "--",
+        "sh",
+        "-c",
+        'echo "n=$N" >> "$GITHUB_OUTPUT"; exit "$N"',
+    ]
     for given, status, line in (("3", 3, "n=3\n"), ("0", 0, "n=0\n"), ("5", 0, "n=0\n")):
         files = job_files()
         cli(*command, env={"N": given}, expect=status)

@@ -1,0 +1,142 @@
+"""Takes logs and secrets out of the copy that goes into a cache without a key.
+
+Whoever can open a pull request can read the cache. A result that holds a secret is dropped whole,
+since replaying it with a mask in it would hand a wrong value to the next step.
+"""
+
+from __future__ import annotations
+
+import json
+import mmap
+import os
+import tarfile
+from functools import partial
+from itertools import chain
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING
+
+from agentmem.exceptions import NeedsDecision
+from agentmem.memory import memory_of
+from agentmem.redaction import environment_secrets, redact, redact_evident, redact_value
+from agentmem.steps.job_files import MASKS
+from agentmem.steps.lineage import without_result
+from agentmem.steps.model import CURRENT, DONE
+from agentmem.store.base import EVERYTHING
+from agentmem.upkeep.sweeping import sweep_payloads
+from agentmem.values.json import dump_json
+from agentmem.values.text import without_colours
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from pathlib import Path
+
+    from agentmem.project import Project
+    from agentmem.steps.model import Step
+    from agentmem.steps.payloads import Payloads
+    from agentmem.values import Record
+
+_PIECE = 2**20
+_SETTINGS_SIZE = 2**16
+_CODE = (".js", ".mjs", ".cjs", ".ts", ".map", ".py", ".rb", ".php", ".go", ".java", ".html", ".md")
+_OVERLAP = 2**14  # so that a secret which two pieces share is seen whole
+_TELLING_LENGTH = 8  # a shorter value turns up in any database by chance
+_WITH_A_KEY = "with a key, the cache is encrypted and keeps everything"
+
+
+def scrub(copy: Project) -> None:
+    ledger = copy.ledger
+    managed = {session.id for session in ledger.table.all_sessions() if session.managed}
+    with copy.store.write(EVERYTHING):
+        for step in ledger.table.stored_steps():
+            if redact(step.name) != step.name:
+                raise _cannot_save("a step's name")
+            if changes := _without_secrets(step, ledger.payloads):
+                if step.session in managed:
+                    raise _cannot_save("a history that another program keeps")
+                _tell(copy, step, changes)
+                ledger.update(step, changes)
+    memory = memory_of(copy)
+    for key, value in memory.get().items():
+        if redact_value({key: value}) != {key: value}:
+            memory.unset(key)
+            copy.notify(f"the state key {redact(key)} holds a secret, and is left out of the cache")
+    sweep_payloads(copy.store)
+
+
+def refuse_if_secret_remains(database: Path) -> None:
+    """The last guard, for a value that was stored before anything said that it was secret."""
+    with database.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as raw:
+        for secret in environment_secrets():
+            if len(secret) >= _TELLING_LENGTH and raw.find(os.fsencode(secret)) >= 0:
+                raise _cannot_save("a name, an error or a note")
+
+
+def _without_secrets(step: Step, payloads: Payloads) -> Record:
+    """The columns of a whole step that have to change."""
+    changes: Record = {}
+    data, effects = payloads.value(step.data), payloads.value(step.effects) or {}
+    if (
+        MASKS in effects
+        or redact_value([data, effects]) != [data, effects]
+        or _holds_secret(payloads.pieces(step.output))
+    ):
+        changes |= without_result(step)
+    if step.kept and _files_hold_secret(payloads.pieces(step.kept)):
+        changes["kept"] = None
+    if (masked := redact_value(given := payloads.value(step.input))) != given:
+        changes["input"] = dump_json(masked, "the input")
+        changes["outcome"] = without_result(step)["outcome"]  # as it was with the true input
+    # These were masked when they were written, but the job may have learnt of more secrets since.
+    for column in ("why", "error", "masked"):
+        if (text := changes.get(column, getattr(step, column))) and redact(text) != text:
+            changes[column] = None if column == "masked" else redact(text)
+    if (command := step.called.get("command")) and redact(command) != command:
+        changes["call"] = json.dumps(step.called | {"command": redact(command)})
+    return changes
+
+
+def _files_hold_secret(archive: Iterable[bytes]) -> bool:
+    """Every program has lines such as `password: x`, so names count only in other small texts."""
+    with TemporaryFile() as file:
+        file.writelines(archive)
+        file.seek(0)
+        with tarfile.open(fileobj=file) as kept:
+            for member in kept:
+                if member.isfile() and (content := kept.extractfile(member)):
+                    start = content.read(_PIECE)
+                    is_program = (
+                        b"\0" in start or start.startswith(b"#!") or member.name.endswith(_CODE)
+                    )
+                    mask = redact_evident if is_program or member.size > _SETTINGS_SIZE else redact
+                    if _holds_secret(
+                        chain([start], iter(partial(content.read, _PIECE), b"")), mask
+                    ):
+                        return True
+    return False
+
+
+def _holds_secret(pieces: Iterable[bytes], mask: Callable[[str], str] = redact) -> bool:
+    text = ""
+    for piece in pieces:
+        text = text[-_OVERLAP:] + os.fsdecode(piece)
+        plain = without_colours(text)
+        if mask(plain) != plain:
+            return True
+    return False
+
+
+def _tell(copy: Project, step: Step, changes: Record) -> None:
+    if step.standing != CURRENT or step.status != DONE:
+        return
+    if "cut" in changes:
+        copy.notify(f"{step.name} stays done, but its result holds a secret and is not saved")
+    if "kept" in changes:
+        copy.notify(f"the output files of {step.name} hold a secret, and are not saved")
+
+
+def _cannot_save(place: str) -> NeedsDecision:
+    return NeedsDecision(
+        f"nothing is saved, since {place} holds a secret that cannot be taken out",
+        "the next attempt will count this one as lost",
+        _WITH_A_KEY,
+    )
