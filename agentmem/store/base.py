@@ -36,6 +36,8 @@ class Damaged(StoreError):
 class Store:
     """One connection, which threads share by taking turns."""
 
+    is_remote = False  # whether each answer costs a round trip to a server
+
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self.leases = Leases(folder)

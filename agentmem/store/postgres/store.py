@@ -48,6 +48,8 @@ _LOCK_PART = """SELECT set_config('idle_in_transaction_session_timeout', '30s', 
 class PostgresStore(Store):
     """In a transaction, a statement that returns nothing travels with the next one that does."""
 
+    is_remote = True
+
     def __init__(self, folder: Folder, url: str) -> None:
         self.address = Address(url, os.environ.get("AGENTMEM_PROJECT"), folder.path)
         super().__init__(self.address.own_folder(folder))
