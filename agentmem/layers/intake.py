@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from agentmem.layers.layer import Document, Layer
     from agentmem.layers.shadow import Shadow
 
+_SECTOR = 512  # A power cut can leave zeros in place of any of them.
 _PAGE = 4096  # A crash cuts a file at a multiple of this.
 
 
@@ -83,10 +84,11 @@ class Intake:
         if self._found == self._last:
             return None
         # Every append ends with a stamp, so an addition that does not was never begun.
-        if self._addition.rstrip().endswith(b"-->") and len(found) >= len(self._last):
-            if (appended := self._last + self._addition).startswith(found):
-                return appended
-        if not found or self._layer.is_cut_short(found):
+        if self._addition.rstrip().endswith(b"-->") and found.startswith(self._last):
+            added = found[len(self._last) :].partition(b"\0")[0]
+            if self._addition.startswith(added) and len(found) <= len(self._last + self._addition):
+                return self._last + self._addition
+        if not found or bytes(_SECTOR) in found or self._layer.is_cut_short(found):
             return b""
         whole = self._last
         if not whole.startswith(found) and self._bears_current_stamp(decode(found, "replace")):

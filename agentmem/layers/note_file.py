@@ -7,7 +7,7 @@ import re
 from agentmem.exceptions import BadInput
 from agentmem.layers.layer import Document, Unreadable, short_hash, stamp_in, stamp_line, tidy
 from agentmem.values.checks import check_name
-from agentmem.values.text import typed_prose
+from agentmem.values.text import typed_prose, without_colours
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -124,7 +124,8 @@ def parse(text: str) -> NotesDocument:
     if text.count("\n") > MAX_LINES:
         raise Unreadable(MAX_LINES + 1, f"the limit is {MAX_LINES:,} lines")
     document = NotesDocument()
-    lines = [line if line.strip() else "" for line in text.split("\n") if not stamp_in(line)]
+    lines = without_colours(text).split("\n")
+    lines = [line if line.strip() else "" for line in lines if not stamp_in(line)]
     if _front_matter_end(lines):
         document.warnings.append("the front matter of NOTES.md stays, but is not a note")
     for kind, gap, source in _split(lines):

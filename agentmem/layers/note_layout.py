@@ -75,6 +75,21 @@ def without_empty(blocks: list[Block], may_go: Callable[[Block], bool]) -> list[
     return kept[::-1]
 
 
+def without_places(blocks: list[Block], gone: set[str]) -> list[Block]:
+    """Leave out the blocks in these places. A heading stays while anything stands under it."""
+    going = {
+        id(block) for block, place in zip(blocks, places(blocks), strict=True) if place in gone
+    }
+    kept = [block for block in blocks if block.kind == HEADING or id(block) not in going]
+    return without_empty(kept, lambda heading: id(heading) in going)
+
+
+def bare_headings(blocks: list[Block]) -> list[Block]:
+    """A person's headings with nothing under them, which may say something all by themselves."""
+    kept = set(map(id, without_empty(blocks, lambda heading: True)))
+    return [block for block in blocks if id(block) not in kept and not block.is_our_heading]
+
+
 def merged(found: list[Block], held: list[Block]) -> list[Block]:
     """The file's layout, with the blocks that only the store holds, each in its own section."""
     names = {block.name for block in found}
@@ -105,7 +120,11 @@ def merged(found: list[Block], held: list[Block]) -> list[Block]:
             result += [*new.get(at, []), block, *after.pop((key, block.name), [])]
             at += 1
     inserted = {id(block) for blocks in new.values() for block in blocks}
-    return without_empty(result + new.get(at, []), lambda heading: id(heading) in inserted)
+    bare = {heading.name for heading in bare_headings(held)} - names
+    return without_empty(
+        result + new.get(at, []),
+        lambda heading: id(heading) in inserted and heading.name not in bare,
+    )
 
 
 def _sections(blocks: list[Block]) -> dict[tuple[object, ...], list[Block]]:

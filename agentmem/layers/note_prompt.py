@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from agentmem.layers.note_file import HEADING, ITEM, OTHER, PROSE, with_marker
-from agentmem.layers.note_layout import with_headings
+from agentmem.layers.note_layout import bare_headings, with_headings
 from agentmem.values.text import printable
 
 TYPE_CHECKING = False
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 BUDGET = 4000
 _LARGE = BUDGET // 4  # Such a note is passed over when it does not fit, so that others still can.
 _LARGEST_WHOLE = BUDGET // 2
+_BARE_HEADINGS = 300  # characters of headings that have nothing under them
 
 
 class Needs:
@@ -110,29 +111,24 @@ def written(blocks: list[Block], texts: Mapping[str, str]) -> str:
     lines: list[str] = []
     shown: set[int] = set()  # the headings that are out already
     seen: set[tuple[str, ...]] = set()  # so that a doubled file says each thing once
-    last = previous = None
-
-    def add(block: Block, text: str) -> None:
-        nonlocal last
-        is_next = last is previous and not block.gap
-        if last and not is_next and not (last.kind == block.kind == ITEM):
-            lines.append("")
-        lines.append(text)
-        last = block
-
+    last = previous = None  # the block that was written last, and the one before in the file
+    bare, room = set(map(id, bare_headings(blocks))), _BARE_HEADINGS
     for block, headings in with_headings(blocks):
         place = (*(heading.name for heading in headings), block.marker.strip(), block.id)
-        if block.id in texts and place not in seen:
+        is_note = block.id in texts and place not in seen
+        if is_note or (id(block) in bare and (room := room - len(block.name)) >= 0):
             seen.add(place)
             for heading in headings:
                 # Our own heading is of use only to end a section of someone else's.
                 if id(heading) not in shown and (lines or not heading.is_our_heading):
-                    lines.extend(
-                        ["", printable(heading.name)] if lines else [printable(heading.name)]
-                    )
+                    lines += ["", printable(heading.name)]
                     last = heading
                 shown.add(id(heading))
-            text = texts[block.id]
-            add(block, with_marker(block.marker, text) if block.kind == ITEM else text)
+        if is_note:
+            is_next = last is previous and not block.gap
+            if last and not is_next and not last.kind == block.kind == ITEM:
+                lines.append("")
+            text, last = texts[block.id], block
+            lines.append(with_marker(block.marker, text) if block.kind == ITEM else text)
         previous = block
-    return "\n".join(lines)
+    return "\n".join(lines).lstrip("\n")

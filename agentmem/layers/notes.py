@@ -82,7 +82,8 @@ class Notes(Layer):
             texts = first(
                 bisect_right(counts, budget, key=lambda n: len(written(blocks, first(n))))
             )
-        return written(blocks, texts), set(texts), len(notes) - len(texts)
+        text = written(blocks, texts) if texts or budget is None else ""
+        return text, set(texts), len(notes) - len(texts)
 
     def checked(self, text: str, key: str | None) -> tuple[str, str | None]:
         if len(text) <= 10 * BUDGET:
@@ -206,8 +207,7 @@ class Notes(Layer):
             gone = set(note_layout.places(base.blocks)) - set(note_layout.places(found.blocks))
             for place in gone:
                 self.mark_removed(place)
-            places = zip(held, note_layout.places(held), strict=True)
-            held = [block for block, place in places if block.kind == HEADING or place not in gone]
+            held = note_layout.without_places(held, gone)
         held = [block for block in held if not block.id or block.id in notes]
         blocks, listed = note_layout.merged(blocks, held), list(notes.values())
         if self._with_added(blocks, listed) != self._with_added(self._layout(), listed):
@@ -218,14 +218,11 @@ class Notes(Layer):
         """An old copy must not put back what a person has since moved, reworded or removed."""
         current, names = set(note_layout.places(held)), {block.name for block in held}
         undone = {
-            id(block)
+            place
             for block, place in zip(found, note_layout.places(found), strict=True)
-            if place not in current
-            and (not block.id or block.id in names)
-            and self.was_removed(place)
+            if place not in current and (not block.id or block.id in names)
         }
-        kept = [block for block in found if block.kind == HEADING or id(block) not in undone]
-        return note_layout.without_empty(kept, lambda heading: id(heading) in undone)
+        return note_layout.without_places(found, set(filter(self.was_removed, undone)))
 
     # The layout.
 

@@ -233,3 +233,14 @@ def test_a_branch_that_removed_a_note_does_not_take_it_from_the_others(memory, m
     git("checkout", "-q", "main")
     assert "## Never\n- push to main" in prompt()
     assert subprocess.check_output(["git", "status", "--porcelain"]) == b""
+
+
+def test_a_heading_with_nothing_under_it_is_kept_and_reaches_the_prompt(memory):
+    memory.init()
+    NOTES.write_text(written := "## Never deploy on a Friday\n\n## Style\n- be brief\n")
+    assert prompt() == written.rstrip()
+    NOTES.write_text("## Style\n- be kind\n")
+    memory.note("new")
+    assert "Friday" in prompt()
+    edit(NOTES, "## Never deploy on a Friday\n", "")
+    assert "Friday" not in prompt()

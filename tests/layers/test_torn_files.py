@@ -82,3 +82,11 @@ def test_whatever_holds_a_persons_text_is_on_disk_before_it_replaces_their_file(
     STATE.write_text(STATE.read_text() + "\nmy plan\n")
     memory.get()
     assert is_synced(STATE, lambda: memory.checkpoint("b"))
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.name)
+def test_a_file_with_a_sector_of_zeros_is_written_again(memory, filled, file):  # noqa: F811
+    whole = file.read_bytes()
+    file.write_bytes(bytes(512) + whole[-40:])
+    assert contents(memory) == filled
+    assert b"\0" not in file.read_bytes()
