@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from agentmem.layers.layer import Document, Layer
     from agentmem.layers.shadow import Shadow
 
-_SECTOR = 512  # A power cut can leave zeros in place of any of them.
+_HOLE = bytes(8)  # No text holds this, but a power cut can leave zeros in place of any sector.
 _PAGE = 4096  # A crash cuts a file at a multiple of this.
 
 
@@ -88,7 +88,7 @@ class Intake:
             added = found[len(self._last) :].partition(b"\0")[0]
             if self._addition.startswith(added) and len(found) <= len(self._last + self._addition):
                 return self._last + self._addition
-        if not found or bytes(_SECTOR) in found or self._layer.is_cut_short(found):
+        if not found or _HOLE in found or self._layer.is_cut_short(found):
             return b""
         whole = self._last
         if not whole.startswith(found) and self._bears_current_stamp(decode(found, "replace")):
