@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from agentmem.layers.layer import Document
     from agentmem.results.layers import SetResult, UnsetResult
+    from agentmem.results.reports import StateSummary
     from agentmem.store.base import Store
     from agentmem.values import Json, Notify, Record
 
@@ -84,7 +85,7 @@ class State(Layer):
         values = json.loads(f"[{','.join(value for _, value in rows)}]")
         return {key: value for (key, _), value in zip(rows, values, strict=True)}
 
-    def summary(self, *, masked: bool) -> Record:
+    def summary(self, *, masked: bool) -> StateSummary:
         """The state's part of `resume`."""
         newest = self.newest(RESUMED_KEYS, masked=masked)
         text = redact(self.user_text()) if masked else self.user_text()

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import chain, pairwise
+
+from agentmem.steps.model import ABANDONED, DONE, FAILED, WAITING
 from agentmem.tree import wording
-from agentmem.tree.cells import cells, shortened, wrapped
-from agentmem.tree.wording import ABANDONED, DONE, EARLIER, FAILED, FOLD, UNSETTLED, literal
+from agentmem.tree.fitting import cells, shortened, wrapped
+from agentmem.tree.layout import EARLIER, FOLD, UNSETTLED
+from agentmem.tree.wording import STALE, literal
 from agentmem.values.text import inert
 
 TYPE_CHECKING = False
@@ -30,82 +34,101 @@ def plain_lines(outline: Outline, width: int | None = None) -> Iterator[str]:
 
 def lines(outline: Outline, width: int | None = None) -> Iterator[Line]:
     """The whole drawing. Without a `width`, nothing is wrapped and no name is cut."""
-    session = literal(outline.session)
+    title = [("Session ", PLAIN), (literal(outline.session), STRONG)]
+    if outline.standing:
+        title.append((f" ({outline.standing})", PLAIN))
     if not outline.rows:
-        yield [("Session ", PLAIN), (session, STRONG), (" has no steps yet.", PLAIN)]
-        if outline.other_session:
-            from shlex import quote
-
-            other = literal(quote(outline.other_session))
-            yield [(f"For the one used last: agentmem tree --session {other}", FAINT)]
+        yield [*title, (" has no steps yet.", PLAIN)]
+        if outline.ways_on:
+            yield [("Other sessions:", PLAIN)]
+            yield from _ways(outline)
         else:
             yield [("Record one with: agentmem run NAME -- COMMAND", FAINT)]
         return
-    yield [("Session ", PLAIN), (session, STRONG), (" (finished)" * outline.finished, PLAIN)]
+    yield title
     yield []
-    yield from _Table(outline, width).lines()
+    table, is_folded = _Table(outline, width), False
+    for rows, following in pairwise(chain(outline.pages(), [[]])):
+        is_folded = is_folded or any(row.state in (FOLD, EARLIER) for row in rows)
+        yield from table.lines(rows, following)
     yield []
     yield from _closing(outline)
+    if is_folded:
+        yield [("agentmem tree --all unfolds every step", FAINT)]
 
 
 def _closing(outline: Outline) -> Iterator[Line]:
-    yield _listed(wording.counts(outline.totals)) or [("nothing done", FAINT)]
+    counts = wording.counts(outline.totals)
+    if outline.stale:
+        some = f"{outline.stale:,}" if outline.is_whole else "some"
+        counts[0] = (f"{counts[0][0]} ({some} stale)", STALE)
+    yield _listed(counts) or [("nothing done", FAINT)]
     if row := outline.resumes:
         place = "after" if row.state == DONE else "at"
         line = [(f"▶ resumes {place} step {row.number}, ", MARK), (literal(row.name), STRONG)]
-        yield line + [(", which needs a decision", MARK)] * (row.state == UNSETTLED)
-    for way in outline.ways_on:
-        yield [("  " + inert(way), PLAIN)]
-    if any(row.state in (FOLD, EARLIER) for row in outline.rows):
-        yield [("agentmem tree --all unfolds every step", FAINT)]
+        needs = {UNSETTLED: ", which needs a decision", WAITING: ", which waits for an answer"}
+        yield [*line, (needs.get(row.state, ""), MARK)]
+    yield from _ways(outline)
+
+
+def _ways(outline: Outline) -> Iterator[Line]:
+    width = max((len(purpose) for purpose, _ in outline.ways_on), default=0) + 3
+    for purpose, command in outline.ways_on:
+        yield [(inert(f"  {purpose + ':':{width}}{command}"), PLAIN)]
 
 
 class _Table:
     """Columns: the mark, the number, the branches with the name, the time, and remarks."""
 
     def __init__(self, outline: Outline, width: int | None) -> None:
-        self._rows, self._resumes, self._width = outline.rows, outline.resumes, width
-        self._digits = len(str(max(row.number for row in self._rows)))
+        self._width = width
+        self._resumes = outline.resumes.number if outline.resumes else None
+        self._digits = len(str(outline.last_number))
         self._margin = " " * (self._digits + 3)
-        widest = max(2 * row.depth + 2 + cells(wording.title(row)) for row in self._rows)
-        self._longest = max((row.duration or 0) * row.is_step for row in self._rows)
-        self._names = min(widest, self._room_for_names(width) if width else _PIPED_NAMES)
-        self._explained: dict[tuple[str, str | None], int] = {}  # where each error is spelt out
+        self._names, self._longest = 0, 0.0  # From page to page, these only grow.
+        self._explained: dict[object, float] = {}  # the step at which each error is spelt out
 
-    def _room_for_names(self, width: int) -> int:
-        remarks = max(cells(_text(_remarks(row))) for row in self._rows)
-        free = width - len(self._margin) - cells(_text(self._time(self._rows[0]))) - 2
-        return max(free - min(remarks, free * 2 // 5), 12)
-
-    def lines(self) -> Iterator[Line]:
-        for row, (branches, rails) in zip(self._rows, _branches(self._rows), strict=True):
+    def lines(self, rows: list[Row], following: list[Row]) -> Iterator[Line]:
+        """A page of rows, of which there are more if any are `following`."""
+        self._explained.clear()
+        times = [row.duration or 0 for row in rows if row.is_step and row.state != WAITING]
+        self._longest = max([self._longest, *times])
+        widest = max(2 * row.depth + 2 + cells(wording.title(row)) for row in rows)
+        room = self._room_for_names(rows, self._width) if self._width else _PIPED_NAMES
+        self._names = max(self._names, min(widest, room))
+        for row, (branches, rails) in zip(rows, _branches(rows + following[:1]), strict=False):
             if row.set_apart:
                 yield [(f"{self._margin}{branches[:-2]}│", FAINT)]
             yield from self._row(row, branches, rails)
 
+    def _room_for_names(self, rows: list[Row], width: int) -> int:
+        remarks = max(cells(_text(_remarks(row))) for row in rows)
+        free = width - len(self._margin) - cells(_text(self._time(rows[0]))) - 2
+        return max(free - min(remarks, free * 2 // 5), 12)
+
     def _row(self, row: Row, branches: str, rails: str) -> Iterator[Line]:
-        name, room = wording.title(row), self._names - len(branches) - 2
+        name, room, look = wording.title(row), self._names - len(branches) - 2, wording.look(row)
         if self._width:
             name = shortened(name, max(room, 8), keep_end=True)
         line = [
-            ("▶ " if row is self._resumes else "  ", MARK),
+            ("▶ " if row.is_step and row.number == self._resumes else "  ", MARK),
             (f"{row.number if row.is_step else '':>{self._digits}} {branches}", FAINT),
-            (wording.SIGNS[row.state] + " ", row.state),
-            (name + " " * (room - cells(name)), PLAIN if row.state == DONE else row.state),
+            (wording.sign(row) + " ", look),
+            (name + " " * (room - cells(name)), PLAIN if look == DONE else look),
             *self._time(row),
             ("  ", PLAIN),
         ]
         details: Line = []
         remarks = _remarks(row)
-        if row.error and (first := self._first_with_error(row)) != row.number:
+        if _cause(row) and (first := self._first_with_cause(row)) != row.number:
             remarks = _listed([*wording.verdict(row), (f"as step {first}", FAINT)])
             remarks += [(f"  {literal(row.why)}", FAINT)] if row.why else []
         else:
-            details += [(literal(row.error), row.state)] if row.error else []
-            details += [(f"fix: {literal(row.fix)}", FIX)] if row.fix else []
+            details += [(literal(cause), look)] if (cause := _cause(row)) else []
+            details += [(literal(line), FIX) for line in row.advice]
         if self._width:
             room = self._width - cells(_text(line))
-            if row.state not in (DONE, ABANDONED) and cells(_text(remarks)) > room:
+            if (look not in (DONE, ABANDONED) or row.usual) and cells(_text(remarks)) > room:
                 # What went wrong is worth more lines; the reason for a done step is not.
                 remarks, details = _spill(row, remarks, details, room)
             remarks = _cut(remarks, room)
@@ -117,23 +140,30 @@ class _Table:
             ):
                 yield [(margin, FAINT), (inert(part), role)]
 
-    def _first_with_error(self, row: Row) -> int:
-        return self._explained.setdefault((row.error or "", row.fix), row.number)
+    def _first_with_cause(self, row: Row) -> float:
+        return self._explained.setdefault((_cause(row), *row.advice), row.number)
 
     def _time(self, row: Row) -> Line:
         if not self._longest:
             return []
         bar = ""
-        if row.is_step and row.duration:  # a fan-out's bar would dwarf those of its items
+        if row.is_step and row.duration and row.state != WAITING:  # Those would dwarf the rest.
             halves = max(round(row.duration / self._longest * _BAR_CELLS * 2), 1)
-            bar = "━" * (halves // 2) + "╸" * (halves % 2)
-        return [(f" {wording.duration(row.duration):>6} ", FAINT), (bar.ljust(_BAR_CELLS), BAR)]
+            bar = "━" * (halves // 2) + ("╸" if halves % 2 else "")
+        time = "" if row.state == FOLD else wording.duration(row.duration)
+        return [(f" {time:>6} ", FAINT), (bar.ljust(_BAR_CELLS), BAR)]
 
 
 def _remarks(row: Row) -> Line:
     after = [(f"after step {row.after}", FAINT)] if row.after else []
     line = _listed(wording.verdict(row) + after)
-    return [*line, ("  " * bool(line) + literal(row.why), FAINT)] if row.why else line
+    if not row.why:
+        return line
+    return [*line, (f"  {literal(row.why)}" if line else literal(row.why), FAINT)]
+
+
+def _cause(row: Row) -> str | None:
+    return (row.error or row.stale) if row.is_step else None
 
 
 def _spill(row: Row, remarks: Line, details: Line, room: int) -> tuple[Line, Line]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from agentmem.steps.model import FAILED, RUNNING
+from agentmem.steps.model import FAILED, RUNNING, WAITING
 from agentmem.tree.layout import FAN, FOLD, RETRIED, UNSETTLED, summary_row
 
 TYPE_CHECKING = False
@@ -13,11 +13,45 @@ if TYPE_CHECKING:
 
 _SCREEN = 50
 # How many of the first and of the last are drawn.
-TROUBLE = (10, 40)  # of the failed steps, of the unknown ones, and of the running ones
+TROUBLE = (10, 40)  # of each: failed, unknown, waiting and running steps
 _RETRIES = (0, 10)
+_NOTABLE = (3, 3)  # of the stale steps, and of the slow ones
 _TRUNK = (3, 15)
 _BRANCH = (2, 2)
 _SHORTEST_FOLD = 3
+ERRORS_SHOWN = 10  # of a fan-out's errors, the commonest
+_WITH_ONE_ERROR = 3
+
+
+def arranged(items: list[Row], needed: list[Row]) -> list[Row]:
+    """A fan-out's items without their earlier attempts, and with many failures grouped by error."""
+    attempts = Counter(item.name for item in items if item.state == RETRIED)
+    rows: list[Row] = []
+    groups: dict[object, list[Row]] = {}
+    for item in items:
+        if item.tally is not None:
+            del item.tally[RETRIED]  # The fan-out's own row counts them.
+            if item.tally:
+                rows.append(item)
+        elif item.state != RETRIED or item in needed:
+            item.attempts += 0 if item.state == RETRIED else attempts[item.name]
+            rows.append(item)
+            if item.state == FAILED or item.alike:
+                groups.setdefault((item.state, item.fingerprint), []).append(item)
+    sized = [(sum(1 + item.alike for item in group), group) for group in groups.values()]
+    if all(size == len(group) <= _WITH_ONE_ERROR + 1 for size, group in sized):
+        return rows
+    grouped = {item for _, group in sized for item in group}
+    rows = [row for row in rows if row not in grouped]
+    for size, group in sorted(sized, key=lambda each: -each[0]):
+        shown = [item for at, item in enumerate(group) if at < _WITH_ONE_ERROR or item in needed]
+        rows += shown
+        if size > len(shown):
+            rows.append(fold := summary_row(FOLD, Counter({group[0].state: size - len(shown)})))
+            fold.like, fold.fingerprint = group[0].number, group[0].fingerprint
+    for item in grouped:
+        item.alike = 0
+    return rows
 
 
 def folded(rows: list[Row], keep: Row | None) -> list[Row]:
@@ -44,14 +78,20 @@ def _worth_showing(rows: list[Row], keep: Row | None) -> set[Row]:
         under.setdefault(owners[row], []).append(row)
 
     wanted = _ends(under.get(None, []), *_TRUNK) + ([keep] if keep else [])
-    for state in (FAILED, UNSETTLED, RUNNING, RETRIED):
+    for state in (FAILED, UNSETTLED, WAITING, RUNNING, RETRIED):
         steps = sorted((row for row in rows if row.state == state), key=lambda row: row.number)
         wanted += _ends(steps, *(_RETRIES if state == RETRIED else TROUBLE))
+    wanted += _ends([row for row in rows if row.stale and not row.depth], *_NOTABLE)
+    wanted += _ends([row for row in rows if row.usual], *_NOTABLE)
+    numbers = {row.number for row in wanted}
+    wanted += [row for row in rows if row.like in numbers]
     shown: set[Row] = set()
     while wanted:
-        if (row := wanted.pop()) not in shown and row.state != FOLD:
+        if (row := wanted.pop()) not in shown and (row.state != FOLD or row.like):
             shown.add(row)
-            wanted += _ends(under.get(row, []), *_BRANCH)
+            # The failures at the end of a fan-out are shown on their own account.
+            below = [each for each in under.get(row, []) if each.state != FAILED and not each.like]
+            wanted += _ends(below, *_BRANCH)
             wanted += [owner] if (owner := owners[row]) else []
     return shown
 
@@ -66,7 +106,7 @@ def _fold(run: list[Row]) -> list[Row]:
     tally: Counter[str] = Counter()
     for row in run:
         if row.state != FAN:  # its items count for themselves
-            tally.update(row.tally or [row.state])
+            tally.update(row.stands_for())
     fold = summary_row(FOLD, tally)
     fold.depth, fold.forks = run[0].depth, run[0].forks
     return [fold]

@@ -10,15 +10,17 @@ import time
 from bisect import bisect
 from collections import Counter
 
-from agentmem.steps.model import ABANDONED, DONE, RUNNING, SUPERSEDED, UNKNOWN
+from agentmem.steps.model import ABANDONED, DONE, RUNNING, SUPERSEDED, UNKNOWN, WAITING
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable, Sequence
 
     from agentmem.steps.model import Step
 
-# A row's state is done, running, failed, abandoned, or one of these.
+    Arrange = Callable[[list["Row"], list["Row"]], list["Row"]]
+
+# A row's state is done, running, waiting, failed, abandoned, or one of these.
 UNSETTLED = "unknown"
 RETRIED = "retried"  # it did not succeed, and a later attempt took over
 FAN = "fan"  # heads the steps that share a parent and a `prefix/`
@@ -41,27 +43,34 @@ class Row:
     host: str | None = None
     error: str | None = None
     fingerprint: str | None = None
-    fix: str | None = None
+    advice: Sequence[str] = ()  # lines on how to get past its error
+    stale: str | None = None  # why it is; on a fan-out, why one of its items is
+    usual: float | None = None  # its time in the job's last good run, if that was much less
+    attempts = 1  # how many it took, where the earlier ones are not drawn
+    alike = 0  # how many steps that were not read have its status and its error
+    like: float | None = None  # on a fold: the step whose status and error all of its steps have
     tally: Counter[str] | None = None  # by state, the steps that the row heads or stands for
-    partial = False  # a fan-out that may have begun before the steps that were read
     after: int | None = None  # the parent, where the row's place does not tell it
     depth = 0
     forks = False  # it starts a branch, rather than going on from the row above
     set_apart = False  # a fork that would otherwise pass for one more item of a fan-out
 
-    def __init__(self, state: str, number: int = 0) -> None:
-        self.state, self.number = state, number
+    def __init__(self, state: str, number: float = 0) -> None:
+        self.state, self.number = state, number  # A fold may lie between two numbers.
 
     @property
     def is_step(self) -> bool:
         return self.tally is None
 
+    def stands_for(self) -> Counter[str]:
+        return Counter({self.state: 1 + self.alike}) if self.tally is None else self.tally
+
 
 def step_row(step: Step) -> Row:
-    row = Row(_state(step), step.number)
+    row = Row(state_of(step.standing, step.status), step.number)
     row.name, row.parent, row.enclosing = step.name, step.parent, step.enclosing
     row.started, row.why = step.started, step.why
-    if ended := time.time() if step.status == RUNNING else step.ended:
+    if ended := time.time() if step.status in (RUNNING, WAITING) else step.ended:
         row.duration = max(ended - step.started, 0)
     if step.status != DONE:
         row.status, row.exit_code, row.host = step.status, step.exit_code, step.host
@@ -69,23 +78,26 @@ def step_row(step: Step) -> Row:
     return row
 
 
-def summary_row(state: str, tally: Counter[str], number: int = 0) -> Row:
+def summary_row(state: str, tally: Counter[str], number: float = 0) -> Row:
     row = Row(state, number)
     row.tally = tally
     return row
 
 
-def _state(step: Step) -> str:
-    if step.standing == ABANDONED:
+def state_of(standing: str, status: str) -> str:
+    if standing == ABANDONED:
         return ABANDONED
-    if step.standing == SUPERSEDED and step.status != DONE:
+    if standing == SUPERSEDED and status != DONE:
         return RETRIED
-    return UNSETTLED if step.status in UNKNOWN else step.status
+    return UNSETTLED if status in UNKNOWN else status
 
 
-def laid_out(steps: list[Row]) -> list[Row]:
-    """`steps`, given by number, in drawing order and with a row at the head of each fan-out."""
-    tree = _Tree(steps)
+def laid_out(steps: list[Row], arrange: Arrange | None = None) -> list[Row]:
+    """`steps`, given by number, in drawing order and with a row at the head of each fan-out.
+
+    `arrange` gets a fan-out's items and those that must stay, and returns the rows to draw.
+    """
+    tree = _Tree(steps, arrange)
     rows: list[Row] = []
     waiting = tree.below(tree.root)[::-1]
     while waiting:
@@ -95,14 +107,17 @@ def laid_out(steps: list[Row]) -> list[Row]:
 
 
 class _Tree:
-    def __init__(self, steps: list[Row]) -> None:
+    def __init__(self, steps: list[Row], arrange: Arrange | None) -> None:
         self.root = Row(EARLIER)
+        self._arrange = arrange
         self._steps = {step.number: step for step in steps}
         self._done = [step.number for step in steps if step.state == DONE]
         self._inside: dict[Row, list[Row]] = {}  # nested steps, or the items of a fan-out
         self._followers: dict[Row, list[Row]] = {}
         # The latest step that each row leads to. Any that counts outranks all abandoned ones.
-        self._reach = {step: step.number - 2**40 * (step.state == ABANDONED) for step in steps}
+        self._reach = {
+            step: step.number - 2**40 if step.state == ABANDONED else step.number for step in steps
+        }
         for step in reversed(steps):  # a step always hangs from an earlier one
             above = self._hang(step)
             if above is not self.root:
@@ -111,6 +126,9 @@ class _Tree:
     def below(self, row: Row) -> list[Row]:
         """The rows that hang from `row`, in order, each given its depth."""
         inside = self._inside.pop(row, [])[::-1]
+        # Those nested in a step are arranged only where some of them were merely counted.
+        if self._arrange and (row.state == FAN or any(each.alike for each in inside)):
+            inside = self._arrange(inside, [each for each in inside if each in self._followers])
         branches = self._with_fans(self._followers.pop(row, [])[::-1])
         onward = max(branches, key=self._reach.__getitem__, default=None)
         if onward and self._reach[onward] < 0 and self._reach.get(row, 0) >= 0:
@@ -118,7 +136,7 @@ class _Tree:
         forks = [branch for branch in branches if branch is not onward]
         for side in inside + forks:
             side.depth = min(row.depth + 1, _DEEPEST)
-        for side in forks + inside * (row.state == FAN):
+        for side in forks + inside if row.state == FAN else forks:
             side.forks = True
         if forks and row.state == FAN:
             forks[0].set_apart = True
@@ -134,14 +152,14 @@ class _Tree:
             self._inside.setdefault(outer, []).append(step)
             return outer
         # After a step that failed, the step completed last may be one nested in it.
-        while not outer and parent.enclosing in self._steps:
+        while not outer and parent.enclosing and parent.enclosing in self._steps:
             parent = self._steps[parent.enclosing]
         self._followers.setdefault(parent, []).append(step)
         return parent
 
     def _parent(self, step: Row) -> Row:
         """The parent or, if that was compacted or not read, the last done step before it."""
-        if step.parent in self._steps:
+        if step.parent and step.parent in self._steps:
             return self._steps[step.parent]
         at = bisect(self._done, step.parent or 0)
         return self._steps[self._done[at - 1]] if at else self.root
@@ -155,13 +173,17 @@ class _Tree:
             groups.setdefault((prefix, step.state == ABANDONED) if slash else step, []).append(step)
         rows: list[Row] = []
         for group in groups.values():
-            rows += [self._fan(group)] if len({step.name for step in group}) > 1 else group
+            rows += [self._fan(group)] if _is_fan(group) else group
         return rows
 
     def _fan(self, items: list[Row]) -> Row:
-        fan = summary_row(FAN, Counter(item.state for item in items))
-        fan.name, fan.started = items[0].name, items[0].started
-        fan.partial = bool(items[0].parent) and items[0].parent not in self._steps
+        tally: Counter[str] = Counter()
+        for item in items:
+            tally.update(item.stands_for())
+        fan = summary_row(FAN, tally)
+        fan.name, fan.parent = items[0].name, items[0].parent
+        fan.started = min(item.started for item in items)
+        fan.stale = next((item.stale for item in items if item.stale), None)
         if any(item.duration for item in items):
             fan.duration = max(map(_end, items)) - fan.started
         self._inside[fan] = items[::-1]
@@ -178,8 +200,12 @@ class _Tree:
                     step.after = step.parent
         return fan
 
-    def _furthest(self, rows: Iterable[Row]) -> int:
+    def _furthest(self, rows: Iterable[Row]) -> float:
         return max(map(self._reach.__getitem__, rows))
+
+
+def _is_fan(group: list[Row]) -> bool:
+    return len({step.name for step in group}) > 1 or not all(step.is_step for step in group)
 
 
 def _end(row: Row) -> float:

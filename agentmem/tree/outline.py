@@ -1,151 +1,169 @@
-"""A session as the tree shows it. Only its newest steps and its troubles are read."""
+"""A session as the tree shows it."""
 
 from __future__ import annotations
 
-from collections import Counter
-
+from agentmem.errors.advice import advice_lines
+from agentmem.layers.progress import running_jobs
 from agentmem.redaction import redact
-from agentmem.steps.model import DONE, FAILED, INTERRUPTED, RUNNING, STARTED
-from agentmem.steps.queries import last_done
-from agentmem.steps.refusals import ways_to_settle
-from agentmem.tree.folding import TROUBLE, folded
-from agentmem.tree.layout import (
-    EARLIER,
-    FOLD,
-    RETRIED,
-    UNSETTLED,
-    laid_out,
-    step_row,
-    summary_row,
-)
+from agentmem.steps.model import ABANDONED, DONE, FAILED, RUNNING, UNKNOWN, WAITING
+from agentmem.steps.queries import last_done, stale_because
+from agentmem.tree.folding import arranged, folded
+from agentmem.tree.health import count_states, described, other_sessions
+from agentmem.tree.layout import RETRIED, UNSETTLED, laid_out, step_row
+from agentmem.tree.resuming import Advisor
+from agentmem.tree.window import Window
+from agentmem.ways import Way
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator
 
     from agentmem.project import Project
-    from agentmem.steps.ledger import Ledger
-    from agentmem.steps.model import Session
+    from agentmem.steps.model import Step
     from agentmem.tree.layout import Row
 
-WINDOW = 500
+# A step is much slower than before if it takes this many times as long, and this much longer.
+_SLOWER_TIMES, _SLOWER_SECONDS = 2, 1
+_RUNS_SEARCHED = 100
 
 
 class Outline:
-    def __init__(self, session: Session, rows: list[Row], totals: Counter[str]) -> None:
+    """`word` turns a way on into a command. With `all`, `pages` gives every step, unfolded."""
+
+    def __init__(
+        self, project: Project, *, all: bool = False, word: Callable[[Way], str] = Way.as_command
+    ) -> None:
+        self._ledger, self._table = project.ledger, project.ledger.table
+        self._session = session = self._ledger.session()
+        self._advisor, self._all, self._masked = Advisor(project), all, False
+        runs = (
+            self._table.runs_of_job(session.job, _RUNS_SEARCHED, passed=True) if session.job else []
+        )
+        self._good_run = next((run for run in runs if run.id < session.id), None)
+
+        window = Window(self._table, session, self._row_of)
+        steps = window.steps()
+        rows = window.earlier() + laid_out(steps, arranged)
+        stop = None if session.finished else _first_stop(rows)
+
         self.session = session.name
-        self.finished = session.finished is not None
-        self.rows = rows
-        self.totals = totals  # by state, for the whole session
-        self.resumes: Row | None = None  # work goes on at this step or, if it is done, after it
-        self.ways_on: list[str] = []  # if that step needs a decision
-        self.other_session: str | None = None  # the one used last, if this one is empty
+        self.last_number = session.last_number
+        self.standing = self._standing(project)
+        self.rows = self._completed(folded(rows, stop))
+        self.is_whole = window.is_whole  # whether every step was looked at
+        self.stale = sum(1 for row in steps if row.stale)
+        # By state, for the whole session.
+        self.totals = count_states(self._table, (FAILED, RUNNING, WAITING, *UNKNOWN), session.id)[
+            session.id
+        ]
+        self.totals[DONE] = session.done
+        self.totals[ABANDONED] = sum(1 for row in steps if row.state == ABANDONED)
+        self.totals[RETRIED] = self._table.count_with_status(
+            (FAILED, *UNKNOWN), session=session.id, standing="superseded"
+        )
+        self.resumes = stop  # Work goes on at this step or, if it is done, after it.
+        if not (stop or session.finished or self.totals[RUNNING]):
+            last = last_done(self._ledger, session)
+            self.resumes = step_row(last) if last else None
+        ways = self._ways_past(stop) if steps else self._other_sessions(project)
+        # What one can do next: a purpose and a command.
+        self.ways_on = [(way.purpose, word(way)) for way in ways]
+
+    def pages(self) -> Iterator[list[Row]]:
+        """The rows to draw. The totals are final once all pages are read."""
+        if not self._all:
+            yield self.rows
+            return
+        from agentmem.tree.pages import pages
+
+        self.stale = self.totals[ABANDONED] = 0
+        for rows in pages(self._table, self._session, self._row_of):
+            self.stale += sum(1 for row in rows if row.stale and row.is_step)
+            self.totals[ABANDONED] += sum(1 for row in rows if row.state == ABANDONED)
+            yield self._completed(rows)
+        self.is_whole = True
 
     def mask(self) -> None:
         """Take secrets out, for a drawing that leaves the terminal."""
+        self._masked = True
         self.session = redact(self.session)
-        self.other_session = self.other_session and redact(self.other_session)
-        self.ways_on = [redact(way) for way in self.ways_on]
-        for row in {*self.rows, self.resumes}:
-            for field in ("name", "why", "error", "fix"):
-                if text := getattr(row, field, None):
-                    setattr(row, field, redact(text))
+        self.ways_on = [(redact(purpose), redact(command)) for purpose, command in self.ways_on]
+        _mask([*self.rows, self.resumes] if self.resumes else self.rows)
+
+    def _row_of(self, step: Step) -> Row:
+        row = step_row(step)
+        if step.call and (causes := stale_because(self._ledger, self._session, step)):
+            row.stale = causes[0]
+        seconds = row.duration or 0
+        if self._good_run and seconds > _SLOWER_SECONDS and row.state in (DONE, RUNNING):
+            then = self._table.newest(self._good_run.id, step.name)
+            if then and then.status == DONE and then.ended and then.ended > then.started:
+                usual = then.ended - then.started
+                # A question takes as long as the person does.
+                is_work = then.called.get("kind") in ("command", "function")
+                if is_work and seconds >= max(usual * _SLOWER_TIMES, usual + _SLOWER_SECONDS):
+                    row.usual = usual
+        return row
+
+    def _completed(self, rows: list[Row]) -> list[Row]:
+        for row in rows:
+            if row.state in (FAILED, UNSETTLED):
+                row.advice = advice_lines(self._advisor.advice(row.fingerprint, row.name))
+        if self._masked:
+            _mask(rows)
+        return rows
+
+    def _standing(self, project: Project) -> str:
+        session = self._session
+        if session.job and running_jobs(project.store, [session]):
+            return "its job is running"
+        if session.job and session.exit_code:
+            end = "was given up after" if session.finished else "ended with"
+            return f"its job {end} exit {session.exit_code}"
+        if session.finished:
+            return "finished"
+        return "its job was killed" if session.job and session.exit_code is None else ""
+
+    def _ways_past(self, stop: Row | None) -> list[Way]:
+        if not stop or stop.state == FAILED or self._session.managed:
+            return []
+        from agentmem.steps.refusals import ways_to_settle
+
+        step = self._ledger.numbered(self._session, int(stop.number))
+        return ways_to_settle(self._ledger, step) if step else []
+
+    def _other_sessions(self, project: Project) -> list[Way]:
+        others = {
+            each["name"]: described(each) for each in other_sessions(project.store, self.session)
+        }
+        for last in self._table.recent_sessions(1):
+            if last.name != self.session and not last.archived:
+                others.setdefault(last.name, "used last")
+        return [Way(purpose, "tree", session=name) for name, purpose in others.items()]
 
 
 def outline(project: Project, *, all: bool = False) -> Outline:
-    """The tree as it is drawn: laid out in rows and, unless `all`, folded."""
-    project.files.read("errors")
-    ledger, known_fix = project.ledger, project.files.errors.known_fix
-    session = ledger.session()
-    steps = list(_newest(ledger, session, all=all))[::-1]
-    totals = Counter(step.state for step in steps)
-    rows = laid_out(steps)
-    if len(steps) == WINDOW and steps[0].number > 1 and not all:
-        earlier = _earlier(ledger, session, steps[0].number)
-        totals.update(earlier[0].tally)
-        rows = earlier + rows
-    else:
-        for row in rows:
-            row.partial = False
-    totals[DONE] = session.done
-
-    stop = None if session.finished else _first_stop(rows)
-    result = Outline(session, rows if all else folded(rows, stop), totals)
-    for row in result.rows:
-        if row.state in (FAILED, UNSETTLED):
-            row.fix = known_fix(row.fingerprint, session.name, row.name)
-    if stop:
-        result.resumes = stop
-        if stop.state == UNSETTLED and (step := ledger.numbered(session, stop.number)):
-            result.ways_on = [
-                f"{way.purpose + ':':24}{way.as_command()}" for way in ways_to_settle(ledger, step)
-            ]
-    elif not session.finished and not totals[RUNNING] and (last := last_done(ledger, session)):
-        result.resumes = step_row(last)
-    if not rows:
-        for other in ledger.table.recent_sessions(1):
-            result.other_session = None if other.name == session.name else other.name
-    return result
+    return Outline(project, all=all)
 
 
-def _newest(ledger: Ledger, session: Session, *, all: bool) -> Iterator[Row]:
-    before = session.last_number + 1
-    while page := ledger.table.latest(session.id, before, WINDOW):
-        yield from map(step_row, page)
-        before = page[-1].number if all else 0
-
-
-def _earlier(ledger: Ledger, session: Session, before: int) -> list[Row]:
-    """A row for the steps before the window, and under it those of them that need attention."""
-    table = ledger.table
-
-    def read(statuses: list[str], leased: bool | None, limit: int, newest_first: bool) -> list[Row]:
-        steps = table.with_status(
-            statuses,
-            session=session.id,
-            before=before,
-            leased=leased,
-            newest_first=newest_first,
-            limit=limit,
-        )
-        return list(map(step_row, steps))
-
-    # Only its lease tells whether such a step is running or interrupted, so all are read.
-    rows = read([RUNNING, INTERRUPTED], True, before, False)
-    for state, status, leased in (
-        (FAILED, FAILED, None),
-        (UNSETTLED, STARTED, None),
-        (UNSETTLED, INTERRUPTED, False),
-    ):
-        rows += (first := read([status], leased, TROUBLE[0], False))
-        total = first and table.count_with_status(
-            [status], session=session.id, before=before, leased=leased
-        )
-        if total and (left := total - len(first)) > 0:
-            rows += read([status], leased, min(left, TROUBLE[1]), True)
-            if left > TROUBLE[1]:
-                rows.append(
-                    summary_row(FOLD, Counter({state: left - TROUBLE[1]}), first[-1].number)
-                )
-
-    tally: Counter[str] = Counter()
+def _mask(rows: list[Row]) -> None:
     for row in rows:
-        row.depth, row.forks = 1, True
-        tally.update(row.tally or [row.state])
-    tally[RETRIED] = table.count_with_status(
-        [FAILED, STARTED, INTERRUPTED], session=session.id, standing="superseded", before=before
-    )
-    return [summary_row(EARLIER, tally, before - 1), *sorted(rows, key=lambda row: row.number)]
+        row.advice = [redact(line) for line in row.advice]
+        for field in ("name", "why", "error", "stale"):
+            if text := getattr(row, field):
+                setattr(row, field, redact(text))
 
 
 def _first_stop(rows: list[Row]) -> Row | None:
-    """The first failed or unknown step that the main line of work has not gone past."""
+    """The first failed, unknown or waiting step that the main line of work has not gone past."""
     stops = []
     for row in reversed(rows):
-        if row.state in (FAILED, UNSETTLED):
+        if row.state in (FAILED, UNSETTLED, WAITING):
             stops.append(row)
         elif not row.depth and row.state in (DONE, RUNNING):
             # What failed inside a done step is skipped along with it.
             stops = [stop for stop in stops if row.state != DONE or stop.enclosing != row.number]
             break
-    return min(stops, key=lambda row: row.number, default=None)
+    # A step fails when one inside it waits, and it is the answer that lets work go on.
+    outer = {stop.enclosing for stop in stops if stop.state == WAITING}
+    return min((s for s in stops if s.number not in outer), key=lambda s: s.number, default=None)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from agentmem.steps.model import ABANDONED, DONE, FAILED, RUNNING, WAITING
+from agentmem.tree.layout import EARLIER, FAN, FOLD, RETRIED, UNSETTLED
 from agentmem.values.checks import MAX_NAME
 from agentmem.values.text import inert, one_line
 
@@ -11,14 +13,13 @@ if TYPE_CHECKING:
 
     from agentmem.tree.layout import Row
 
-# The states in which `Memory.outline` gives its rows.
-DONE, RUNNING, UNSETTLED, FAILED = "done", "running", "unknown", "failed"
-RETRIED, ABANDONED = "retried", "abandoned"
-FAN, FOLD, EARLIER = "fan", "fold", "earlier"
+STALE, SLOW = "stale", "slow"  # Like a state, each has a colour.
 
-SIGNS = {
+_SIGNS = {
     DONE: "✓",
+    STALE: "↻",
     RUNNING: "●",
+    WAITING: "◷",
     UNSETTLED: "?",
     FAILED: "✗",
     RETRIED: "✗",
@@ -27,6 +28,15 @@ SIGNS = {
     FOLD: "⋮",
     EARLIER: "⋮",
 }
+
+
+def look(row: Row) -> str:
+    """The state that gives a row its sign and its colour."""
+    return STALE if row.stale and row.is_step else row.state
+
+
+def sign(row: Row) -> str:
+    return _SIGNS[look(row)]
 
 
 def literal(text: str, limit: int = MAX_NAME) -> str:
@@ -47,10 +57,13 @@ def title(row: Row) -> str:
 def verdict(row: Row) -> list[tuple[str, str]]:
     """What became of the row, as phrases with the state that colours each."""
     if row.tally is not None:
-        phrases = counts(row.tally, "+" * row.partial)
+        phrases = counts(row.tally)
         if row.state == FOLD and len(phrases) == 1:
-            return [(phrases[0][1], phrases[0][1])]
-        return phrases
+            state = phrases[0][1]
+            return [
+                (f"{state} as step {row.like}" if row.like and row.fingerprint else state, state)
+            ]
+        return [*phrases, ("some stale", STALE)] if row.stale else phrases
     text = row.status
     if row.state == RUNNING and row.host:
         text += f" on {literal(row.host)}"
@@ -58,12 +71,19 @@ def verdict(row: Row) -> list[tuple[str, str]]:
         text += f" (exit {row.exit_code})"
     if row.state in (RETRIED, ABANDONED):
         text = f"{text}, {row.state}" if text else row.state
-    return [(text, row.state)] if text else []
+    phrases = [(text, row.state)] if text else []
+    if row.attempts > 1:
+        phrases.append((f"attempt {row.attempts}", RETRIED))
+    if row.stale:
+        phrases.append((STALE, STALE))
+    if row.usual:
+        phrases.append((f"slow: {duration(row.usual)} in the last good run", SLOW))
+    return phrases
 
 
-def counts(tally: Counter[str], suffix: str = "") -> list[tuple[str, str]]:
-    states = (DONE, RUNNING, UNSETTLED, FAILED, RETRIED, ABANDONED)
-    return [(f"{tally[state]:,}{suffix} {state}", state) for state in states if tally[state]]
+def counts(tally: Counter[str]) -> list[tuple[str, str]]:
+    states = (DONE, RUNNING, WAITING, UNSETTLED, FAILED, RETRIED, ABANDONED)
+    return [(f"{tally[state]:,} {state}", state) for state in states if tally[state]]
 
 
 def duration(seconds: float | None) -> str:

@@ -17,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
+from agentmem.tree import pages, window
 from agentmem.tree.drawing import plain_lines
 from agentmem.tree.folding import folded
 from agentmem.tree.layout import FAN, Row, laid_out
@@ -85,8 +86,8 @@ def test_a_whole_story(memory):
         "",
         "5 done, 1 unknown, 1 failed, 2 retried, 2 abandoned",
         "▶ resumes at step 11, announce, which needs a decision",
-        "  it happened:            agentmem settle announce --done",
-        "  it did not:             agentmem settle announce --failed",
+        "  it happened:  agentmem settle announce --done",
+        "  it did not:   agentmem settle announce --failed",
     ]
 
 
@@ -170,7 +171,7 @@ def test_a_running_step_shows_its_host_until_it_is_killed(cli, memory):
 def test_retries_and_fan_outs_make_no_staircase(memory):
     parts = ("s{}:failed", "s{}", "f{}/a", "f{}/b")
     record(memory, *(part.format(n) for n in range(400) for part in parts))
-    rows = outline_of(memory._project, all=True).rows
+    [rows] = outline_of(memory._project, all=True).pages()
     assert sum(row.is_step for row in rows) == 1600
     assert max(row.depth for row in rows) == 1
 
@@ -195,7 +196,7 @@ def test_many_failures_stay_bounded_and_are_counted_exactly(memory):
     text = drawn(memory)
     assert len(text.splitlines()) < 120
     assert "751 done, 750 failed\n▶ resumes at step 3, item/1" in text
-    assert "250+ done, 250+ failed" in text  # the fan-out began before the steps that were read
+    assert re.search("◇ item/ +750 done, 750 failed", text)
 
 
 @pytest.mark.sqlite_only
@@ -316,3 +317,126 @@ def test_mermaid_reads_nothing_into_names_and_holds_no_secret(cli, memory):
 
 def test_an_unknown_format_is_refused(cli):
     assert "text or mermaid" in cli("tree", "--format", "dot", expect=2).stderr
+
+
+@pytest.mark.parametrize("huge", [100, window.HUGE])
+def test_every_fan_out_of_a_long_pipeline_has_exact_totals(memory, monkeypatch, huge):
+    monkeypatch.setattr(window, "HUGE", huge)
+    retried = [f"score/{n}:failed" for n in range(0, 900, 9)]
+    record(memory, "fetch", *retried, *(f"score/{n}" for n in range(900)), "merge")
+    record(memory, *(f"{fan}/{n}" for n in range(700) for fan in ("mail", "log")), "report")
+    text = drawn(memory)
+    assert re.findall(r"◇ (\w+)/ +(.*)", text) == [
+        ("score", "900 done, 100 retried"),
+        ("mail", "700 done"),
+        ("log", "700 done"),
+    ]
+    assert [name for name in re.findall(r"✓ (\S+)", text) if "/" not in name] == [
+        "fetch",
+        "merge",
+        "report",
+    ]
+    assert "✗" not in text
+    assert len(text.splitlines()) < 35
+
+
+def test_a_fan_out_groups_its_failures_by_error_with_their_fix(memory):
+    def score(n):
+        if n % 10 == 1:
+            raise ValueError("the page has no title")
+        if n % 100 == 2:
+            raise PermissionError("the key was revoked")
+
+    for n in range(300):
+        try:
+            memory.step(f"score/{n}", score, n)
+        except (ValueError, PermissionError):
+            pass
+    memory.fix(memory.errors("revoked")[0]["fingerprint"], "make a new key")
+    text = drawn(memory)
+    assert "267 done, 33 failed" in text
+    assert re.search(r"no title\n(.*as step 2\n){2}.*⋮ 27 more +failed as step 2\n", text)
+    assert re.search(r"was revoked\n.*fix: make a new key\n.*as step 3\n", text)
+
+
+def test_a_retry_that_succeeded_is_folded_into_its_item(memory):
+    record(memory, "f/a:failed", "f/b", "f/a:failed", "f/a")
+    assert shape(memory) == ["◇ f/", "├─✓ f/b", "╰─✓ f/a"]
+    assert re.search("2 done, 2 retried\n.*\n.*f/a +attempt 3", drawn(memory))
+    assert drawn(memory, all=True).count("f/a  failed, retried") == 2
+
+
+@pytest.mark.sqlite_only
+@settings(max_examples=25)
+@given(st.randoms(use_true_random=True))
+def test_rows_and_folds_add_up_to_the_whole_session(memory, monkeypatch, random):
+    monkeypatch.setattr(window, "HUGE", random.choice([100, 10_000]))
+    memory = memory.in_session(f"s{random.random()}")
+    steps = []
+    for stage in range(random.randint(1, 6)):
+        prefixes = random.choice([[""], [f"a{stage}/"], [f"a{stage}/", f"b{stage}/"], ["again/"]])
+        for n in range(random.choice([1, 5, 70, 400])):
+            status = random.choice(["done"] * 8 + ["failed", "started"])
+            steps.append(f"{random.choice(prefixes)}{stage}-{n}:{status}")
+    record(memory, *steps)
+    outline = outline_of(memory._project)
+    counted = Counter()
+    for row in outline.rows:
+        counted.update(() if row.state in (FAN, "earlier") else row.stands_for())
+    assert all(counted[state] == outline.totals[state] for state in ("failed", "unknown"))
+    assert outline.rows[0].state == "earlier" or counted["done"] == outline.totals["done"]
+    names = Counter(step.partition("/")[0] for step in steps)
+    for fan in (row for row in outline.rows if row.state == FAN):
+        assert fan.tally.total() == names[fan.name.partition("/")[0]]
+
+
+def test_all_draws_the_same_a_page_at_a_time(memory, monkeypatch):
+    record(memory, *(part.format(n) for n in range(20) for part in ("s{}:failed", "s{}")))
+    record(memory, *(f"f/{n}" for n in range(45)), *(f"t{n}" for n in range(20)))
+    whole = drawn(memory, all=True)
+    monkeypatch.setattr(pages, "PAGE", 10)
+    assert len(list(outline_of(memory._project, all=True).pages())) > 10
+    assert drawn(memory, all=True).split() == whole.split()
+
+
+def test_a_stale_step_says_why(memory):
+    for number in (1, 2):
+        memory.step("build", lambda number: number, number, idempotent=True)
+        if number == 1:
+            memory.step("ship", lambda: None)
+    text = drawn(memory)
+    assert re.search(r"↻ ship .* stale\n.*'build' has run again", text)
+    assert "2 done (1 stale)" in text
+
+
+def test_a_waiting_step_is_where_work_resumes(cli, memory):
+    memory.checkpoint("build")
+    cli("wait", "approve", "--why", "Ship 1.4?", expect=75)
+    text = drawn(memory)
+    assert re.search(r"◷ approve .* waiting  Ship 1.4\?", text)
+    assert "1 done, 1 waiting\n▶ resumes at step 2, approve, which waits" in text
+    assert "agentmem settle approve --done" in text
+
+
+def test_a_reader_that_has_seen_enough_gets_no_message(memory):
+    record(memory, *(f"{'n' * 200}{n}" for n in range(600)))
+    done = subprocess.run("agentmem tree --all | head -1", shell=True, capture_output=True)
+    assert (done.stdout, done.stderr) == (b"Session default\n", b"")
+
+
+def test_watching_shows_each_change_and_follows_the_session_in_use(cli, memory):
+    memory.in_session("nightly").checkpoint("first")
+    watcher = cli.start("tree", "--watch")
+    assert any(b"first" in line for line in watcher.stdout)
+    memory.in_session("nightly").checkpoint("second")
+    assert any(b"second" in line for line in watcher.stdout)
+
+
+@pytest.mark.parametrize(("count", "why"), [(499, None), (520, None), (450, "#" * 100)])
+def test_mermaid_stays_within_what_it_draws(cli, memory, count, why):
+    memory.batch([{"command": "checkpoint", "name": f"s{n}", "why": why} for n in range(count)])
+    text = cli("tree", "--all", "--format", "mermaid").stdout
+    assert text.count("->") <= 500
+    assert len(text) < 50_000
+    assert f"s{count - 1}" in text
+    assert set(re.findall(r"(\w+) -\.?->", text)) <= set(re.findall(r"(\w+)\(?\[", text))
