@@ -1,6 +1,6 @@
 """What the sync needs from a layer, and the rules by which a file's entries are taken in.
 
-All SQL on three tables is here. `layers` has each layer's revision and one count of its own,
+All SQL on three tables is here. `revisions` has each layer's revision and one count of its own,
 `remarks` has the text that people write around entries, and `removed` has hashes of what is gone.
 """
 
@@ -187,22 +187,22 @@ class Layer:
 
 
 def touch(store: Store, layer: str, grown: int = 0) -> str:
-    """Give a row of `layers` a new revision, and add to its count."""
+    """Give a row of `revisions` a new revision, and add to its count."""
     revision = os.urandom(6).hex()
     store.execute(
-        """INSERT INTO layers VALUES (?, ?, ?) ON CONFLICT (name)
-        DO UPDATE SET revision = excluded.revision, size = layers.size + excluded.size""",
+        """INSERT INTO revisions VALUES (?, ?, ?) ON CONFLICT (name)
+        DO UPDATE SET revision = excluded.revision, size = revisions.size + excluded.size""",
         (layer, revision, grown),
     )
     return revision
 
 
 def revision(store: Store, layer: str) -> str:
-    return store.value("SELECT revision FROM layers WHERE name = ?", (layer,)) or "0"
+    return store.value("SELECT revision FROM revisions WHERE name = ?", (layer,)) or "0"
 
 
 def size(store: Store, layer: str) -> int:
-    return store.value("SELECT size FROM layers WHERE name = ?", (layer,)) or 0
+    return store.value("SELECT size FROM revisions WHERE name = ?", (layer,)) or 0
 
 
 def add_removed(store: Store, removal_id: str) -> None:

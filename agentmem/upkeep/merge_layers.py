@@ -30,10 +30,6 @@ def layers_of(files: Files) -> dict[str, Layer]:
     return {layer.name: layer for layer in (files.state, files.notes, files.errors)}
 
 
-def recount_notes(files: Files) -> None:
-    files.notes.recount()
-
-
 class LayerMerge:
     def __init__(self, store: Store, files: Files, added: Counter[str]) -> None:
         self._store, self._files, self._added = store, files, added
