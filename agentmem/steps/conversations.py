@@ -7,6 +7,7 @@ read from inside an agent's sandbox, and without opening a database.
 from __future__ import annotations
 
 import os
+import threading
 
 from agentmem.store.folder import replace_file
 
@@ -16,14 +17,22 @@ if TYPE_CHECKING:
 
 _LINKS = "local/conversations"
 
+# A server answers several conversations, so it names the one that each thread works for.
+_serving = threading.local()
+
 
 def current(folder: Folder) -> str | None:
-    """The id of the conversation whose shell this is. A subagent counts as its parent."""
-    if conversation := os.environ.get("CLAUDE_CODE_SESSION_ID"):
-        return conversation
-    if thread := os.environ.get("CODEX_THREAD_ID"):
-        return _read(folder, thread, "parent") or thread
-    return None
+    """The id of the conversation that is calling. A subagent counts as its parent."""
+    served: str | None = getattr(_serving, "conversation", None)
+    variables = os.environ
+    named = served or variables.get("CLAUDE_CODE_SESSION_ID") or variables.get("CODEX_SESSION_ID")
+    if not named and (thread := variables.get("CODEX_THREAD_ID")):
+        return parent_of(folder, thread) or thread
+    return named or None
+
+
+def serve_in_this_thread(conversation: str | None) -> None:
+    _serving.conversation = conversation
 
 
 def carries_on(folder: Folder, earlier: str) -> bool:
@@ -38,8 +47,13 @@ def carries_on(folder: Folder, earlier: str) -> bool:
     return False
 
 
-def record_subagent(folder: Folder, subagent: str, parent: str) -> None:
-    _write(folder, subagent, "parent", parent)
+def record_parent(folder: Folder, part: str, conversation: str) -> None:
+    """Record the conversation that a subagent or a tool call belongs to."""
+    _write(folder, part, "parent", conversation)
+
+
+def parent_of(folder: Folder, part: str) -> str | None:
+    return _read(folder, part, "parent")
 
 
 def record_takeover(folder: Folder, conversation: str, crashed: str) -> None:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import subprocess
 from pathlib import Path
@@ -26,7 +27,9 @@ class Tools:
         return texts
 
     async def __call__(self, tool, /, **arguments):
-        return json.loads((await self.texts(tool, **arguments))[0])
+        answer = json.loads((await self.texts(tool, **arguments))[0])
+        assert isinstance(answer, dict)
+        return answer
 
 
 def talk(conversation, *words, **options):
@@ -44,12 +47,18 @@ def talk(conversation, *words, **options):
 def test_the_tools_are_described_and_take_no_command_or_file(project, options):
     async def conversation(call):
         tools = (await call.client.list_tools()).tools
-        assert len(tools) == 15 and all(tool.description for tool in tools)
+        assert len(tools) == 17 and all(tool.description for tool in tools)
         parameters = {name for tool in tools for name in tool.input_schema["properties"]}
         assert not parameters & {"command", "check", "file", "input_file", "dir"}
+        assert [tool.name for tool in tools if tool.annotations.destructive_hint] == ["forget"]
         for tool in tools:
+            assert tool.input_schema["additionalProperties"] is False
             if tool.annotations.read_only_hint:
-                await call.client.call_tool(tool.name, dict(name="a", names=["a"], query="a"))
+                required = tool.input_schema.get("required", [])
+                given = {name: ["a"] if name == "names" else "a" for name in required}
+                await call.client.call_tool(tool.name, given)
+        (refusal,) = await call.texts("checkpoint", name="pay", state="started", fails=True)
+        assert "no argument 'state'" in refusal and "status" in refusal
         assert list(project.iterdir()) == []
 
         Path("private.json").write_text('"private"')
@@ -67,7 +76,9 @@ def test_a_piece_of_work_from_start_to_finish(memory):
         where = await call("resume")
         assert (where["session"], where["last"]["data"]) == ("job", {"page": 3})
         assert [step["name"] for step in where["unknown"]] == ["mail"]
-        assert await call("pending", names=["fetch", "mail", "aside"]) == ["mail", "aside"]
+        assert await call("pending", names=["fetch", "mail", "aside"]) == {
+            "pending": ["mail", "aside"]
+        }
         assert "may have taken effect" in (await call.texts("finish", fails=True))[0]
         await call("checkpoint", name="mail")
         assert (await call("show", name=2))["status"] == "done"
@@ -79,19 +90,49 @@ def test_a_piece_of_work_from_start_to_finish(memory):
         error = await call("log_error", message="KeyError: 'region'")
         await call("fix", fingerprint=error["fingerprint"], text="export REGION")
         assert (await call("log_error", message="KeyError: 'region'"))["fix"] == "export REGION"
-        assert [each["count"] for each in await call("errors", query="region")] == [2]
+        assert [each["count"] for each in (await call("errors", query="region"))["errors"]] == [2]
 
         await call("note", text="Use pnpm")
         await call("remember", text="Invoices are kept in Frankfurt", key="where", tags=["legal"])
-        assert (await call("recall", query="invoices", tags=["legal"]))[0]["key"] == "where"
+        assert (await call("recall", query="invoices", tags=["legal"]))["memories"][0][
+            "key"
+        ] == "where"
         (context,) = await call.texts("context", task="move the invoices")
         assert all(part in context for part in ("Use pnpm", "Frankfurt", "export REGION", "mail"))
         await call("forget", name="where")
-        assert await call("recall", query="invoices") == []
+        assert await call("recall", query="invoices") == {"memories": []}
         assert (await call("finish", summary="All sent"))["status"] == "finished"
 
     talk(conversation, "--session", "job")
     assert memory.in_session("other").done("aside") and memory.in_session("job").done("mail")
+
+
+def test_begin_applies_the_run_once_rules(memory):
+    async def follow(call, refusal, purpose):
+        """Makes the call that a refusal offers."""
+        tool, arguments = re.search(rf"{purpose}: +call (\w+) with (.*)", refusal).groups()
+        return await call(tool, **json.loads(arguments))
+
+    async def conversation(call):
+        mail = {"name": "mail", "input": {"to": "ann"}, "session": "news"}
+        assert (await call("begin", **mail))["skipped"] is False
+        (refusal,) = await call.texts("begin", **mail, fails=True)
+        assert "--" not in refusal and "memory." not in refusal
+        assert (await follow(call, refusal, "it did not"))["settled"][0]["status"] == "failed"
+
+        assert (await call("begin", **mail))["skipped"] is False
+        await call("checkpoint", name="mail", data={"id": 7, "token": SECRET}, session="news")
+        skipped = await call("begin", **mail)
+        assert skipped["skipped"] and skipped["data"]["id"] == 7
+
+        mail["input"] = {"to": "bob"}
+        (refusal,) = await call.texts("begin", **mail, fails=True)
+        assert 'call begin again, adding {"idempotent": true}' in refusal
+        assert (await call("begin", **mail, again=True))["skipped"] is False
+        await call("settle", name="mail", done=True, data="sent", session="news")
+
+    talk(conversation)
+    assert memory.in_session("news").show("mail")["data"] == "sent"
 
 
 def test_answers_are_masked_and_bounded(memory):
@@ -104,7 +145,8 @@ def test_answers_are_masked_and_bounded(memory):
         assert (await call("get", key="url"))["value"].startswith("https://example.com/")
         assert (await call("resume"))["last"]["name"] == "login"
         assert "left out" in (await call("get"))["…"]
-        assert "left out" in (await call("pending", names=[f"step {n}" for n in range(5000)]))[-1]
+        names = [f"step {n}" for n in range(5000)]
+        assert "left out" in (await call("pending", names=names))["pending"][-1]
         assert await call("set", key="token", value=SECRET) == {"key": "token"}
         assert (await call("checkpoint", name="again", data=SECRET))["number"] == 2
         await call.texts("context")
