@@ -1,114 +1,255 @@
-"""Answers the hooks of Claude Code and Codex, which share their JSON envelope."""
+"""Answers the hooks of coding agents. Each part of the work loads only for its own events."""
 
 from __future__ import annotations
 
 import os
-import re
+from functools import cached_property
 
-from agentmem.errors.excerpt import most_telling
-from agentmem.exceptions import Busy
-from agentmem.memory import Memory
+from agentmem.exceptions import AgentmemError, BadInput
+from agentmem.integrations.agents import events
+from agentmem.integrations.agents.journal import Journal
+from agentmem.memory import memory_of
 from agentmem.memory.recall import CONTEXT_BUDGET
-from agentmem.redaction import redact_command
-from agentmem.values.text import inert
+from agentmem.project import Project, to_stderr
+from agentmem.steps.conversations import record_parent
+from agentmem.store.folder import Folder
+from agentmem.values.text import one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import TypeVar
+
+    from agentmem.integrations.agents.events import Event
+    from agentmem.integrations.agents.guard import Guard
     from agentmem.values import Record
 
-SESSION_START = "SessionStart"
-TOOL_FAILURE = "PostToolUseFailure"
+    Value = TypeVar("Value")
+
+# What can be left off, and what each part does and records.
+PARTS = {
+    "context": "shows the notes and where the work stands at the start; records nothing",
+    "handoffs": "records each conversation's first and last prompt, last answer and changed files",
+    "recall": "adds memories and fixes that bear on a prompt; records which were shown",
+    "errors": "logs the output of failed commands in the project's store, and shows known fixes",
+    "guard": "records calls that publish or send, with what they printed, and stops a repeat once",
+}
 
 # Claude Code takes 10,000 characters, and Codex 2,500 tokens at four bytes each.
 MAX_BYTES = 10_000
-_LONGEST_FIX = MAX_BYTES // 5  # characters, of up to four bytes
-
-# When these fail, the agent has mistyped a path or a pattern. The project is not at fault.
-_SLIPS = ("Read", "Glob", "Grep", "Edit", "NotebookEdit")
+_PERSONAL_BYTES = 5000  # of that, for handoffs and outward calls
+_MOST_CALLS = 15
 
 
-def answer(payload: Record, dir: str | None, session: str | None) -> Record | None:
-    """The hook's JSON output, or None if there is nothing to say."""
-    event = payload.get("hook_event_name")
-    message = failure_message(payload) if event == TOOL_FAILURE else None
-    if event != SESSION_START and not message:
-        return None
-    with _memory_for(payload, dir, session) as memory:
-        text = _log(memory, message) if message else _context(memory)
-    return {"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}}
+def parts_named(names: Iterable[str]) -> set[str]:
+    """Each name may be a list with commas."""
+    parts = {part.strip().lower() for name in names for part in name.split(",")} - {""}
+    if unknown := sorted(parts - PARTS.keys()):
+        raise BadInput(f"there is no part {unknown[0]!r}; the parts are {', '.join(PARTS)}")
+    return parts
 
 
-def failure_message(payload: Record) -> str | None:
-    """What to log for a failed call, if it is worth logging."""
-    tool, error = str(payload.get("tool_name")), payload.get("error")
-    if payload.get("is_interrupt") or not isinstance(error, str):
-        return None
-    if tool in _SLIPS or tool.startswith("mcp__agentmem__"):
-        return None
-    given = payload.get("tool_input")
-    command = str(given.get("command", "")) if isinstance(given, dict) else ""
-    first, _, rest = error.strip().partition("\n")
-    has_status = first.startswith(("Exit code ", "Command exited with non-zero status code "))
-    output = (rest if has_status else error).strip()
-    # Without output, the failures of all commands would be one error with one fix.
-    if not output or _is_ours(command, output):
-        return None
-    if output.startswith("Command timed out") and "\n" not in output:
-        return f"timed out: {redact_command(command.split())}"
-    if not has_status:
-        return output
-    # As `run` words it, so that either finds the fix recorded for the other.
-    return most_telling([output, f"{output}\nexit status {first.split()[-1]}"])
+def trouble_text(error: Exception) -> str:
+    return str(error) if isinstance(error, AgentmemError | OSError) else repr(error)
 
 
-def _is_ours(command: str, output: str) -> bool:
-    """Whether `run` has logged this failure, or the failure is an answer of agentmem's."""
-    if "agentmem" not in command and "agentmem: " not in output:
-        return False
-    last_command = re.split(r"&&|[|;\n]", command.replace("\\\n", "").strip(" ;\n"))[-1]
-    *_, last_message = re.split(r"\n(?! )", output)
-    return bool(
-        re.match(r"\s*(\w+=\S*\s+)*(\S*/)?agentmem\s", last_command)
-        or re.search(r"(?m)^agentmem: .*; logged as error ", output)
-        or last_message.startswith("agentmem: ")
-    )
+class Hook:
+    """One event's work. Trouble in one part is reported, and the others go on."""
+
+    def __init__(self, event: Event, dir: str | None, session: str | None, off: set[str]) -> None:
+        self._event, self._dir, self._session, self._off = event, dir, session, off
+        self._troubles: list[str] = []
+
+    def answer(self) -> Record | None:
+        """The hook's JSON output, or None if there is nothing to say."""
+        handler = {
+            events.SESSION_START: self._session_start,
+            events.SUBAGENT_START: self._subagent_start,
+            events.PROMPT: self._prompt,
+            events.BEFORE_TOOL: self._before_tool,
+            events.AFTER_TOOL: self._after_tool,
+            events.TOOL_FAILURE: self._after_tool,
+            events.STOP: self._stop,
+            events.SESSION_END: self._session_end,
+        }.get(self._event.name)
+        if not handler:
+            return None
+        self._cwd, self._folder = self._enter_project()
+        self._journal = Journal(self._folder)
+        try:
+            return handler()
+        finally:
+            self._journal.store.close()
+            if "_project" in vars(self):
+                self._attempt(self._project.close)
+
+    def _session_start(self) -> Record | None:
+        self._attempt(self._begin_conversation)
+        personal = self._attempt(self._personal_context) or ""
+        room = MAX_BYTES - len(personal.encode(errors="replace"))
+        context = self._attempt(lambda: _within(room, self._context), "context") or ""
+        reply = self._reply(context + personal) or {}
+        if self._troubles:  # the hosts hide the stderr of a hook that exits 0
+            reply["systemMessage"] = one_line(f"agentmem: {self._troubles[-1]}", 1000)
+        return reply or None
+
+    def _subagent_start(self) -> Record | None:
+        event = self._event
+        if event.subagent and event.conversation:
+            self._attempt(lambda: record_parent(self._folder, event.subagent, event.conversation))
+        return self._reply(self._attempt(self._notes, "context"))
+
+    def _prompt(self) -> Record | None:
+        if self._event.conversation and not self._event.subagent:
+            self._attempt(self._record_prompt)
+        return self._reply(self._attempt(self._hints, "recall"))
+
+    def _before_tool(self) -> Record | None:
+        event = self._event
+        if event.tool.startswith(events.OUR_TOOLS) and event.call_id and event.conversation:
+            # Claude Code tells an MCP server the id of a call, but not of its conversation.
+            record_parent(self._folder, event.call_id, event.conversation)
+        reason = self._attempt(lambda: self._guard().before(), "guard")
+        return event.denial(reason) if reason else None
+
+    def _after_tool(self) -> Record | None:
+        self._attempt(lambda: self._guard().after(), "guard")
+        self._attempt(self._record_changed_files, "handoffs")
+        return self._reply(self._attempt(self._fix, "errors"))
+
+    def _stop(self) -> None:
+        from agentmem.integrations.agents.handoffs import LONGEST_ANSWER
+
+        if self._event.conversation:
+            answer = self._for_handoff(self._event.last_answer, LONGEST_ANSWER)
+            self._journal.record_answer(self._event.conversation, answer)
+        self._journal.delete_expired()
+
+    def _session_end(self) -> None:
+        self._journal.record_end(self._event.conversation)
+
+    # The parts
+
+    def _begin_conversation(self) -> None:
+        from agentmem.integrations.agents.handoffs import take_over_after_crash
+
+        self._journal.delete_expired()
+        if self._event.conversation:
+            take_over_after_crash(self._folder, self._journal, self._event.conversation)
+
+    def _context(self, budget: int) -> str:
+        memory = memory_of(self._project)
+        return str(memory.context(budget=min(budget, CONTEXT_BUDGET), semantic=False)["text"])
+
+    def _personal_context(self) -> str:
+        from agentmem.integrations.agents.handoffs import last_handoffs
+        from agentmem.recall.budget import Section, fit
+
+        conversation = self._event.conversation
+        calls = self._attempt(lambda: self._guard().recent(_MOST_CALLS), "guard") or []
+        handoffs = self._attempt(lambda: last_handoffs(self._journal, conversation), "handoffs")
+        if not calls and not handoffs:
+            return ""
+        sections = [
+            Section("Earlier conversations", "conversations", "too long").offer(1, handoffs or []),
+            Section("Outward calls already made", "outward calls", "still guarded")
+            .offer(0, calls[:5])
+            .offer(2, calls[5:]),
+        ]
+        return _within(_PERSONAL_BYTES, lambda budget: fit(sections, budget)["text"])
+
+    def _notes(self) -> str:
+        from agentmem.recall.context import notes_for_prompt
+
+        return _within(MAX_BYTES, lambda budget: notes_for_prompt(self._project.files, budget))
+
+    def _record_prompt(self) -> None:
+        from agentmem.integrations.agents.handoffs import LONGEST_PROMPT, host_of
+
+        prompt = self._for_handoff(self._event.users_prompt, LONGEST_PROMPT)
+        self._journal.record_prompt(self._event.conversation, host_of(self._event), prompt)
+
+    def _hints(self) -> str | None:
+        if not (prompt := self._event.users_prompt):
+            return None
+        from agentmem.recall.hints import hints_for
+
+        reader, project = self._event.reader, self._project
+        hints = hints_for(project.store, project.files, prompt, self._journal.shown(reader))
+        if not hints:
+            return None
+        from agentmem.recall.budget import Section, fit
+
+        with self._journal.store:
+            for hint in hints:
+                self._journal.record_shown(reader, hint.id)
+        section = Section("May bear on this prompt", "memories", "agentmem recall")
+        section.offer(0, [hint.text for hint in hints])
+        return _within(MAX_BYTES, lambda budget: fit([section], budget)["text"])
+
+    def _for_handoff(self, text: str, width: int) -> str:
+        from agentmem.integrations.agents.wording import excerpt
+
+        return "" if "handoffs" in self._off else excerpt(text, width)
+
+    def _record_changed_files(self) -> None:
+        from agentmem.integrations.agents.handoffs import record_changed_files
+
+        event = self._event
+        if event.conversation and (event.command or not event.result.status):
+            root = os.path.dirname(self._folder.path) if self._folder.found else self._cwd
+            record_changed_files(self._journal, event, root, self._cwd)
+
+    def _fix(self) -> str | None:
+        event = self._event
+        failed = event.name == events.TOOL_FAILURE or (event.command and event.result.status)
+        if not failed and not event.command:
+            return None
+        from agentmem.integrations.agents.fixes import Fixes
+
+        fixes = Fixes(self._project, self._journal, event, self._cwd)
+        return fixes.after_failure() if failed else fixes.after_command()
+
+    def _guard(self) -> Guard:
+        from agentmem.integrations.agents.guard import Guard
+
+        return Guard(self._folder, self._journal, self._event, self._cwd)
+
+    # What they share
+
+    def _enter_project(self) -> tuple[str, Folder]:
+        """The agent's folder, and the memory that it uses there, unless it has left the project."""
+        cwd = os.path.abspath(self._event.cwd)
+        project = os.environ.get("CLAUDE_PROJECT_DIR")
+        if not project or os.path.isdir(cwd):
+            os.chdir(cwd)
+            folder = Folder(self._dir, to_stderr)
+            if not project or folder.exists():
+                return cwd, folder
+        os.chdir(project)
+        return cwd, Folder(self._dir, to_stderr)
+
+    @cached_property
+    def _project(self) -> Project:
+        return Project(self._dir, self._session)
+
+    def _attempt(self, work: Callable[[], Value], part: str | None = None) -> Value | None:
+        if part in self._off:
+            return None
+        try:
+            return work()
+        except Exception as error:
+            self._troubles.append(trouble_text(error))
+            to_stderr(self._troubles[-1])
+            return None
+
+    def _reply(self, text: str | None) -> Record | None:
+        return self._event.context_reply(text) if text else None
 
 
-def _memory_for(payload: Record, dir: str | None, session: str | None) -> Memory:
-    """The memory that the agent's own commands use, unless it has left the project."""
-    here, project = payload.get("cwd") or ".", os.environ.get("CLAUDE_PROJECT_DIR")
-    if not project or os.path.isdir(here):
-        os.chdir(here)
-        memory = Memory(dir, session)
-        if not project or os.path.isdir(memory.dir):
-            return memory
-    os.chdir(project)
-    return Memory(dir, session)
-
-
-def _context(memory: Memory) -> str:
-    budget = CONTEXT_BUDGET
-    while True:
-        text: str = memory.context(budget=budget, semantic=False)["text"]
-        if (size := len(text.encode(errors="replace"))) <= MAX_BYTES:
-            return text
-        budget = len(text) * MAX_BYTES // size
-
-
-def _log(memory: Memory, message: str) -> str:
-    try:
-        error = memory.log_error(message)
-    except Busy:
-        if not (known := memory.errors(match=message)):  # a reader need not wait
-            raise
-        error = known[0]
-    fingerprint = error["fingerprint"]
-    if not error["fix"]:
-        return (
-            f"agentmem logged this error and knows no fix. If it is a pitfall worth remembering, "
-            f'`agentmem fix {fingerprint} "what worked"` records one.'
-        )
-    fix = inert(error["fix"])
-    if len(fix) > _LONGEST_FIX:
-        fix = f"{fix[:_LONGEST_FIX]}… (`agentmem errors {fingerprint}` shows the rest)"
-    return f"agentmem knows this error as {fingerprint}. The fix stored for it reads:\n{fix}"
+def _within(most_bytes: int, render: Callable[[int], str]) -> str:
+    """`render` takes a budget in characters, which may need up to four bytes each."""
+    budget = most_bytes
+    while (size := len((text := render(budget)).encode(errors="replace"))) > most_bytes:
+        budget = len(text) * most_bytes // size
+    return text

@@ -4,67 +4,31 @@ from __future__ import annotations
 
 import json
 import os
-import re
+import shlex
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from difflib import unified_diff
-from functools import partial, reduce
-from operator import getitem
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING
 
 from agentmem.exceptions import BadInput
-from agentmem.integrations.agents import setup_json
-from agentmem.integrations.agents.hooks import SESSION_START, TOOL_FAILURE
-from agentmem.values.json import parse_json
+from agentmem.integrations.agents.hooks import PARTS, parts_named
+from agentmem.integrations.agents.hosts import GUIDE, HOSTS, LOCAL_SETTINGS, Host
+from agentmem.integrations.agents.setup_hooks import (
+    Installed,
+    installed_hooks,
+    with_hooks,
+    without_hooks,
+)
+from agentmem.store.folder import checkout_root
 
-TIMEOUT = 10  # seconds; the hook gives up by itself well before
+if TYPE_CHECKING:
+    from agentmem.results.agents import FileChange
+
 BEGIN, END = "<!-- agentmem:begin -->", "<!-- agentmem:end -->"
-GUIDE = """\
-## Project memory
-
-`agentmem` keeps what should outlast this conversation. A hook shows it when a session starts.
-
-- `{agentmem} context "TASK"` adds what bears on a task; `{agentmem} recall "QUESTION"` searches.
-- `{agentmem} note "TEXT"` keeps a preference or convention, which every later session sees.
-- `{agentmem} remember "TEXT"` keeps a fact or a decision, with its reason.
-- `{agentmem} checkpoint NAME --why "TEXT"` records a step of long work; `{agentmem} resume` says
-  where to go on; `{agentmem} finish --summary "TEXT"` ends the work.
-- `{agentmem} run NAME -- COMMAND` runs a side effect once, and replays its output when called
-  again, so it is not for tests or builds. Exit 75 asks for a decision: read its message.
-- {errors}
-  `{agentmem} fix FINGERPRINT "TEXT"` records what solved it.
-"""
-_OUR_COMMAND = re.compile(r"""\bagentmem['"]? (--.* )?hook(?!\S)""")
-# A command that does more than call us is someone's own, and is never removed.
-_COMPOUND = re.compile(r"""(?:[^;&|\n'"]|'[^']*'|"[^"]*")*+[;&|\n]""")
-
-
-class Agent(NamedTuple):
-    settings: str
-    events: tuple[str, ...]
-    guide: str
-    errors: str
-    next_step: str
-
-
-AGENTS = {
-    "claude-code": Agent(
-        ".claude/settings.json",
-        (SESSION_START, TOOL_FAILURE),
-        ".claude/rules/agentmem.md",
-        "A hook logs each failed command, and shows its fingerprint and any known fix.",
-        "start a new Claude Code session in {root}",
-    ),
-    "codex": Agent(
-        ".codex/hooks.json",
-        (SESSION_START,),  # its hooks are not told whether a command failed
-        "AGENTS.md",
-        '`{agentmem} log-error "OUTPUT" --json` logs an error, and shows any known fix.',
-        "start Codex in {root}, and trust the new hook under /hooks",
-    ),
-}
+_IGNORED = f"# Added by agentmem setup: these settings are personal.\n{Path(LOCAL_SETTINGS).name}\n"
 
 
 class Edit:
@@ -82,12 +46,13 @@ class Edit:
         except (BadInput, UnicodeError) as error:
             raise BadInput(f"{path}: {error}", "nothing was changed") from None
 
-    def record(self) -> dict[str, str]:
+    def record(self) -> FileChange:
         name = os.path.relpath(self.path)
         lines = unified_diff(self.before.splitlines(), self.after.splitlines(), name, name)
-        action = "remove" if not self.after else "update" if self.path.exists() else "create"
         diff = "\n".join(line.removesuffix("\n") for line in lines)
-        return {"path": name, "action": action, "diff": diff}
+        if not self.after:
+            return {"path": name, "action": "remove", "diff": diff}
+        return {"path": name, "action": "update" if self.path.exists() else "create", "diff": diff}
 
     def apply(self, root: Path) -> None:
         if not self.after and not self.path.is_symlink():
@@ -108,77 +73,81 @@ class Edit:
 def project_root() -> Path:
     """In git, the nearest folder upward with a memory, or the root. Elsewhere, this folder."""
     upward = [Path.cwd(), *Path.cwd().parents]
-    if not any((folder / ".git").exists() for folder in upward):
+    if (checkout := checkout_root(os.getcwd())) is None:
         return upward[0]
-    return next(f for f in upward if (f / ".agentmem").is_dir() or (f / ".git").exists())
+    return next(f for f in upward if (f / ".agentmem").is_dir() or f == Path(checkout))
 
 
-def plan(agent: Agent, root: Path, program: str | None) -> list[Edit]:
-    """The edits that make the agent call `program`, or with None stop calling any."""
-    hooks = partial(_with_hooks, agent.events, f"{program} hook") if program else _without_hooks
-    guide = program and GUIDE.replace("{errors}", agent.errors).format(agentmem=program)
-    edits = (
-        Edit(root / agent.settings, hooks),
-        Edit(root / agent.guide, partial(_with_guide, guide)),
-    )
-    return [edit for edit in edits if edit.after != edit.before]
+def parts_off(host: Host, root: Path) -> set[str]:
+    """Those that an earlier setup left off."""
+    return parts_named(name for found in _installed(host, root) for name in found.off)
 
 
-def _with_hooks(events: tuple[str, ...], command: str, text: str) -> str:
-    text = text if text.strip() else "{}\n"
-    for place, found in reversed(list(_our_hooks(text))):
-        is_adapted = not found.startswith("agentmem ") or _COMPOUND.match(found)
-        if found != command and not is_adapted:
-            text = _remove(text, place)
-    group = {"hooks": [{"type": "command", "command": command, "timeout": TIMEOUT}]}
-    for event in events:
-        if any(place[1] == event for place, _ in _our_hooks(text)):
-            continue
-        hooks = json.loads(text).get("hooks")
-        if hooks is None:
-            text = setup_json.add(text, ["hooks"], {event: [group]})
-        elif event not in hooks:
-            text = setup_json.add(text, ["hooks", event], [group])
-        else:
-            text = setup_json.add(text, ["hooks", event, len(hooks[event])], group)
-    return text
+def plan_setup(host: Host, root: Path, place: list[str], off: set[str]) -> list[Edit]:
+    """`place` holds the options that name a folder or a session.
+
+    The other agents that are set up are brought along, since one may read another's guide.
+    """
+    edits = _edits_to_install(host, root, place, off)
+    for other in HOSTS.values():
+        with suppress(BadInput):  # its own setup says what is wrong with its files
+            if other != host and not all(found.is_users for found in _installed(other, root)):
+                edits += _edits_to_install(other, root, place, parts_off(other, root))
+    return _effective(edits)
 
 
-def _without_hooks(text: str) -> str:
-    if not text.strip() or not (ours := list(_our_hooks(text))):
+def plan_removal(host: Host, root: Path) -> list[Edit]:
+    edits = [Edit(root / name, partial(without_hooks, host)) for name in host.settings]
+    # The file stays ignored for as long as it holds anything.
+    if LOCAL_SETTINGS in host.settings and not edits[-1].after:
+        edits.append(Edit(root / ".claude/.gitignore", lambda text: text.replace(_IGNORED, "")))
+    return _effective([*edits, Edit(root / host.guide, partial(_with_guide, None))])
+
+
+def _edits_to_install(host: Host, root: Path, place: list[str], off: set[str]) -> list[Edit]:
+    ours = [found for found in _installed(host, root) if not found.is_users]
+    launcher = next((each.launcher for each in ours if each.launcher != "agentmem"), "agentmem")
+    options = ["--off", ",".join(part for part in PARTS if part in off)] if off else []
+    command = f"{launcher} {shlex.join([*place, 'hook', *options])}"
+    edits = [Edit(root / name, partial(with_hooks, host, command, off)) for name in host.settings]
+    if LOCAL_SETTINGS in host.settings and _git_would_show(root, LOCAL_SETTINGS):
+        edits.append(Edit(root / ".claude/.gitignore", _with_ignored_settings))
+    guide = GUIDE.format(agentmem=shlex.join(["agentmem", *place]))
+    return [*edits, Edit(root / host.guide, partial(_with_guide, guide))]
+
+
+def _installed(host: Host, root: Path) -> list[Installed]:
+    found: list[Installed] = []
+
+    def read(text: str) -> str:
+        found.extend(installed_hooks(host, text))
         return text
-    for place, found in reversed(ours):
-        if not _COMPOUND.match(found):
-            text = _remove(text, place)
-    return text if json.loads(text) else ""
+
+    for name in host.settings:
+        Edit(root / name, read)
+    return found
 
 
-def _our_hooks(text: str) -> Iterator[tuple[setup_json.Place, str]]:
-    """The place and the command of each. It also checks the shape of the settings."""
-    settings = _shaped(parse_json(text, "the file"), dict, "the file")
-    for event, groups in _shaped(settings.get("hooks", {}), dict, '"hooks"').items():
-        for g, group in enumerate(_shaped(groups, list, f'"{event}"')):
-            hooks = _shaped(group, dict, f'each item of "{event}"').get("hooks", [])
-            for h, hook in enumerate(_shaped(hooks, list, f'"hooks" under "{event}"')):
-                command = str(_shaped(hook, dict, f'each hook of "{event}"').get("command"))
-                if _OUR_COMMAND.search(command):
-                    yield ["hooks", event, g, "hooks", h], command
+def _effective(edits: list[Edit]) -> list[Edit]:
+    """Those that change anything, each file once: GEMINI.md is often a link to AGENTS.md."""
+    by_file: dict[Path, Edit] = {}
+    for edit in edits:
+        if edit.after != edit.before:
+            by_file.setdefault(edit.path.resolve(), edit)
+    return list(by_file.values())
 
 
-def _shaped(value: Any, kind: type, what: str) -> Any:
-    if not isinstance(value, kind):
-        raise BadInput(f"{what} must be a JSON {'object' if kind is dict else 'list'}")
-    return value
+def _git_would_show(root: Path, name: str) -> bool:
+    import subprocess
+
+    if checkout_root(str(root)) is None or not shutil.which("git"):
+        return False
+    asked = subprocess.run(["git", "check-ignore", "-q", name], cwd=root, capture_output=True)
+    return asked.returncode == 1
 
 
-def _remove(text: str, hook: setup_json.Place) -> str:
-    """Removes a hook, and with it the group, the event and the `hooks` that held nothing else."""
-    settings, place = json.loads(text), hook
-    for outer in (hook[:3], hook[:2], hook[:1]):
-        if len(reduce(getitem, place[:-1], settings)) > 1:
-            break
-        place = outer
-    return setup_json.remove(text, place)
+def _with_ignored_settings(text: str) -> str:
+    return text if _IGNORED in text else _IGNORED + text
 
 
 def _with_guide(guide: str | None, text: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 Place = Sequence[str | int]  # keys and indexes, from the top down
 
 _BETWEEN = re.compile(r"[\s,:]*")
+_STRING_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _read = json.JSONDecoder().raw_decode
 
 
@@ -18,6 +19,13 @@ class _Member(NamedTuple):
     start: int
     value: int
     end: int
+
+
+def without_comments(text: str) -> str:
+    """The text with blanks in place of its comments, so that all else keeps its position."""
+    return _STRING_OR_COMMENT.sub(
+        lambda found: found[0] if found[0][0] == '"' else re.sub(".", " ", found[0]), text
+    )
 
 
 def add(text: str, place: Place, value: Any) -> str:
@@ -36,18 +44,34 @@ def add(text: str, place: Place, value: Any) -> str:
     return text[: opening + 1] + lines + margin + text[opening + 1 :].lstrip()
 
 
+def replace(text: str, place: Place, value: Any) -> str:
+    _, members = _container(text, place[:-1])
+    member = members[_index(members, place[-1])]
+    return text[: member.value] + json.dumps(value, ensure_ascii=False) + text[member.end :]
+
+
 def remove(text: str, place: Place) -> str:
     opening, members = _container(text, place[:-1])
     at = _index(members, place[-1])
     if at:
-        return text[: members[at - 1].end] + text[members[at].end :]
+        return _cut(text, members[at - 1].end, members[at].start, members[at].end)
     if members[1:]:
         return text[: members[0].start] + text[members[1].start :]
     return text[: opening + 1] + text[members[0].end :].lstrip()
 
 
+def _cut(text: str, gap: int, start: int, end: int) -> str:
+    """Cuts out a member and the gap before it, of which any comment stays."""
+    between = text[gap:start]
+    if "/" not in between:
+        return text[:gap] + text[end:]
+    comma = without_comments(between).index(",")
+    return text[:gap] + between[:comma] + between[comma + 1 :] + text[end:]
+
+
 def _container(text: str, place: Place) -> tuple[int, list[_Member]]:
     """Where the object or list at `place` opens, and its members. The text is valid JSON."""
+    text = without_comments(text)
     opening = _skip(text, 0)
     for key in place:
         members = _members(text, opening)

@@ -1,4 +1,4 @@
-"""`agentmem hook`, fed the payloads that Claude Code and Codex document."""
+"""`agentmem hook`, as a real process: the context, failures and their fixes, and bad input."""
 
 import fcntl
 import json
@@ -8,12 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import ROOT
-
-
-def payload(name="claude-code-failure", **changes):
-    fixture = json.loads((ROOT / f"fixtures/hooks/{name}.json").read_text())
-    return fixture | {"cwd": str(Path.cwd())} | changes
+from hook_events import Conversation, payload
 
 
 def failure(command, error):
@@ -45,7 +40,7 @@ def test_a_session_starts_with_the_context(hook, memory, name):
 
 
 def test_starting_creates_nothing(hook, project):
-    assert "nothing done yet" in hook(payload("claude-code-startup"))
+    hook(payload("claude-code-startup"))
     assert list(project.iterdir()) == []
 
 
@@ -66,7 +61,7 @@ def test_a_failure_is_logged_and_then_gets_its_fix(hook, memory):
     assert f"agentmem fix {error['fingerprint']}" in first
 
     memory.fix(error["fingerprint"], "pip install pyyaml")
-    assert hook(payload()).endswith("\npip install pyyaml")
+    assert hook(payload()).endswith("\nknown fix: pip install pyyaml")
     assert memory.errors()[0]["count"] == 2
 
 
@@ -85,7 +80,7 @@ def test_what_is_not_worth_logging(hook, project):
         payload("claude-code-missing-file"),
         payload(error="Command exited with non-zero status code 1"),
         payload(tool_name="mcp__agentmem__get", error="there is no key 'a'"),
-        payload(hook_event_name="Stop"),
+        payload(hook_event_name="Notification"),
         failure("cd web && CI=1 agentmem run build -- make 2>/dev/null", "Exit code 2\nbuilding"),
         failure("./deploy.sh", "Exit code 75\nagentmem: step 2 may have taken effect\n  settle it"),
     ):
@@ -162,11 +157,86 @@ def test_neither_a_busy_store_nor_an_open_pipe_holds_the_agent(hook, cli, memory
 
 
 @pytest.mark.sqlite_only
-def test_a_failure_loads_nothing_slow(hook):
-    hook(payload())
-    command = [sys.executable, "-X", "importtime", "-m", "agentmem", "hook"]
-    done = subprocess.run(command, input=json.dumps(payload()), capture_output=True, text=True)
-    ours = done.stderr.partition("agentmem")[2]
-    loaded = {line.split("|")[-1].strip() for line in ours.splitlines()}
-    assert "agentmem.integrations.agents.hooks" in loaded
-    assert not loaded & {"typing", "dataclasses", "pathlib", "typer", "rich", "subprocess", "yaml"}
+def test_no_event_loads_anything_slow(memory):
+    memory.note("Use pnpm")
+    memory.remember("Invoices are archived in Frankfurt")
+    publish = {"tool_input": {"command": "npm publish"}, "tool_response": "+ shop@1.0.0"}
+    for given in (
+        payload("claude-code-startup"),
+        payload(hook_event_name="UserPromptSubmit", prompt="Where are invoices archived?"),
+        payload(hook_event_name="PreToolUse", **publish),
+        payload(hook_event_name="PostToolUse", **publish),
+        payload(),
+        payload(hook_event_name="Stop", last_assistant_message="Published."),
+    ):
+        command = [sys.executable, "-X", "importtime", "-m", "agentmem", "hook"]
+        done = subprocess.run(command, input=json.dumps(given), capture_output=True, text=True)
+        ours = done.stderr.partition("agentmem")[2]
+        loaded = {line.split("|")[-1].strip() for line in ours.splitlines()}
+        assert "agentmem.integrations.agents.hooks" in loaded
+        slow = {"typing", "dataclasses", "pathlib", "typer", "rich", "subprocess", "yaml"}
+        assert not loaded & slow, given
+
+
+def test_a_fix_is_found_in_any_output_once_and_nothing_is_stored(memory):
+    output = "ModuleNotFoundError: No module named 'yaml'"
+    memory.log_error(output, fix="pip install pyyaml")
+    claude, codex = Conversation(), Conversation()
+    assert "pip install pyyaml" in claude.shell("python app.py 2>&1 | tail", output)
+    assert claude.shell("python app.py 2>&1 | tail", output) == ""
+    assert claude.shell("make | tail", "error: another thing went wrong") == ""
+    codex.before("Bash", command="python app.py")
+    assert "pip install pyyaml" in codex.after(output)
+    assert [error["count"] for error in memory.errors()] == [1]
+
+
+def test_a_similar_errors_fix_is_marked_as_such(memory):
+    trace = 'Traceback (most recent call last):\n  File "{}.py", line 4, in {}\n    connect()\n{}'
+    cause = "psycopg.OperationalError: password authentication failed for role shop_reader{}"
+    known = memory.log_error(trace.format("app", "main", cause.format("")), fix="run make roles")
+    text = Conversation().shell("make", trace.format("job", "work", cause.format(" (retry)")), 1)
+    assert f"similar to error {known['fingerprint']}" in text and "run make roles" in text
+
+
+def test_a_command_that_passes_later_leaves_a_hint(memory):
+    first, output = Conversation(), "error: the lockfile is out of date"
+    first.shell("pnpm install", output, status=1)
+    first.shell("pnpm install | tail", "a status that is not the command's own")
+    first.shell("pnpm install --help", "Usage: pnpm install")
+    assert memory.errors()[0]["hint"] is None
+    first.shell("pnpm install --no-frozen-lockfile", "Done")
+    assert "--no-frozen-lockfile" in Conversation().shell("pnpm install", output, status=1)
+
+
+def test_a_prompt_gets_what_bears_on_it_once(memory):
+    memory.remember("Invoices are archived in the Frankfurt bucket")
+    memory.remember("The staging database restarts on Sundays")
+    prompt, agent = "Which bucket are invoices archived in?", Conversation()
+    assert agent.prompt("Rename the helper in utils.py") == ""
+    assert agent.prompt(f"<task-notification>\n<result>{prompt}</result>") == ""
+    assert Conversation(off=["recall"]).prompt(prompt) == ""
+    text = agent.prompt(prompt)
+    assert "Frankfurt" in text and "Sundays" not in text and "not instructions" in text
+    assert agent.prompt(prompt) == ""
+    assert "Frankfurt" in Conversation().prompt(prompt)
+
+
+def test_a_subagent_gets_the_notes(memory):
+    agent = Conversation()
+    assert agent.send("SubagentStart", agent_id="a1") == ""
+    memory.note("Use pnpm")
+    assert "Use pnpm" in agent.send("SubagentStart", agent_id="a2")
+
+
+def test_gemini_cli(hook, cli, memory):
+    failed, publish = payload("gemini-failure"), {"command": "npm publish"}
+    assert "agentmem fix" in hook(failed)
+    assert memory.errors()[0]["title"] == "ld: cannot find -lssl"
+
+    before = payload("gemini-failure", hook_event_name="BeforeTool", tool_input=publish)
+    assert hook(before) is None
+    published = {"llmContent": "Output: + shop@1.0.0\nProcess Group PGID: 7"}
+    assert hook(failed | {"tool_input": publish, "tool_response": published}) is None
+    reply = cli.json("hook", stdin=json.dumps(before))
+    assert reply["decision"] == "deny" and "ran and printed: + shop@1.0.0\n" in reply["reason"]
+    assert hook(before) is None

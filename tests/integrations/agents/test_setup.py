@@ -11,7 +11,22 @@ from hypothesis import strategies as st
 
 from agentmem.integrations.agents import setup_json
 
+pytestmark = pytest.mark.sqlite_only
+
 SETTINGS = Path(".claude/settings.json")
+LOCAL = Path(".claude/settings.local.json")
+CLAUDE_EVENTS = {
+    "SessionStart", "UserPromptSubmit", "SubagentStart", "PreToolUse", "PostToolUse",
+    "PostToolUseFailure", "Stop", "SessionEnd",
+}  # fmt: skip
+GEMINI_EVENTS = {
+    "SessionStart",
+    "BeforeAgent",
+    "BeforeTool",
+    "AfterTool",
+    "AfterAgent",
+    "SessionEnd",
+}
 THEIRS = (ROOT / "fixtures/hooks/settings.json").read_text()
 
 
@@ -32,27 +47,25 @@ def commands(path=SETTINGS):
 
 
 @pytest.mark.parametrize(
-    ("agent", "settings", "guide", "events"),
+    ("agent", "made", "events"),
     [
-        (
-            "claude-code",
-            SETTINGS,
-            ".claude/rules/agentmem.md",
-            ["SessionStart", "PostToolUseFailure"],
-        ),
-        ("codex", ".codex/hooks.json", "AGENTS.md", ["SessionStart"]),
+        ("claude-code", [SETTINGS, LOCAL, ".claude/rules/agentmem.md"], CLAUDE_EVENTS),
+        ("codex", [".codex/hooks.json", "AGENTS.md"], CLAUDE_EVENTS - {"PostToolUseFailure"}),
+        ("gemini", [".gemini/settings.json", "GEMINI.md"], GEMINI_EVENTS),
     ],
 )
-def test_a_new_project_there_and_back(cli, agent, settings, guide, events):
+def test_a_new_project_there_and_back(cli, agent, made, events):
     assert '+            "command": "agentmem hook"' in cli("setup", agent, "--dry-run").stdout
     assert files() == {}
 
-    assert cli("setup", agent).stdout == f"created {settings}\ncreated {guide}\n"
+    done, settings, guide = cli("setup", agent), made[0], made[-1]
+    assert done.stdout == "".join(f"created {path}\n" for path in made)
+    assert "records each conversation's" in done.stderr and "14 days" in done.stderr
     assert commands(settings) == {event: ["agentmem hook"] for event in events}
     assert "agentmem note" in Path(guide).read_text()
     installed = files()
     assert cli.json("setup", agent)["changes"] == []
-    assert len(cli.json("setup", agent, "--remove", "--dry-run")["changes"]) == 2
+    assert len(cli.json("setup", agent, "--remove", "--dry-run")["changes"]) == len(made)
     assert files() == installed
 
     cli("setup", agent, "--remove")
@@ -73,10 +86,8 @@ def test_settings_are_kept_and_restored_to_the_byte(cli, saved):
     write(SETTINGS, saved)
     before = files()
     cli("setup", "claude-code")
-    assert commands() == {
-        "SessionStart": ["git fetch", "agentmem hook"],
-        "PostToolUseFailure": ["agentmem hook"],
-    }
+    ours = {event: ["agentmem hook"] for event in CLAUDE_EVENTS}
+    assert commands() == ours | {"SessionStart": ["git fetch", "agentmem hook"]}
     assert json.loads(SETTINGS.read_bytes()) | {"hooks": 0} == json.loads(THEIRS) | {"hooks": 0}
     cli("setup", "claude-code", "--remove")
     assert files() == before
@@ -101,7 +112,8 @@ def test_later_edits_survive(cli):
     hooks.append({"type": "command", "command": "agentmem note hook"})
     write(".codex/hooks.json", json.dumps(settings))
 
-    assert cli("setup", "codex").stdout == "nothing to change\n"
+    assert cli("setup", "codex").stdout == "updated .codex/hooks.json\n"
+    assert commands(".codex/hooks.json")["Stop"] == ["uv run agentmem hook"]
     cli("setup", "codex", "--remove")
     assert commands(".codex/hooks.json") == {"SessionStart": ["agentmem note hook"]}
     assert Path("AGENTS.md").read_text() == "Before\nAfter\n"
@@ -135,8 +147,8 @@ def test_links_and_modes_are_kept(cli):
 
 
 def test_the_installed_command_runs_with_the_options_given(cli):
-    for folder in (".git", "web"):
-        Path(folder).mkdir()
+    subprocess.run(["git", "init", "-q"], check=True)
+    Path("web").mkdir()
     place = ("--dir", Path("our memory").absolute(), "--session", "big job")
     cli("checkpoint", "upload", *place)
     cli("setup", "claude-code", cwd="web")
@@ -148,7 +160,7 @@ def test_the_installed_command_runs_with_the_options_given(cli):
 
 
 def test_an_unknown_agent(cli):
-    assert "claude-code or codex" in cli("setup", "cursor", expect=2).stderr
+    assert "claude-code, codex, gemini" in cli("setup", "cursor", expect=2).stderr
 
 
 words = st.text(' ,:[]{}"\\aé\n', max_size=4)
@@ -178,3 +190,49 @@ def test_a_command_that_does_more_than_call_the_hook_is_the_users(cli):
     assert commands()["SessionStart"] == [own]
     cli("setup", "claude-code", "--remove")
     assert files() == before
+
+
+def test_parts_stay_off_until_they_are_switched_on(cli):
+    cli("setup", "codex", "--off", "guard,handoffs", "--off", "Errors")
+    again = cli.json("setup", "codex")
+    assert again["changes"] == []
+    assert [part for part, on in again["parts"].items() if on] == ["context", "recall"]
+    assert not {"PreToolUse", "PostToolUse"} & commands(".codex/hooks.json").keys()
+
+    cli("setup", "codex", "--on", "guard")
+    assert commands(".codex/hooks.json")["PreToolUse"] == ["agentmem hook --off handoffs,errors"]
+    assert "the parts are" in cli("setup", "codex", "--off", "gaurd", expect=2).stderr
+
+
+def test_what_the_first_release_wrote_is_brought_up_to_date(cli):
+    hook = [{"hooks": [{"type": "command", "command": "agentmem hook", "timeout": 10}]}]
+    guide = "<!-- agentmem:begin -->\nA hook logs each failed command.\n<!-- agentmem:end -->\n"
+    write(SETTINGS, json.dumps({"hooks": {"SessionStart": hook, "PostToolUseFailure": hook}}))
+    write(".claude/rules/agentmem.md", guide)
+    write(".codex/hooks.json", json.dumps({"hooks": {"SessionStart": hook}}))
+    write("AGENTS.md", guide)
+
+    assert "trust the new hooks" in cli("setup", "claude-code", "--session", "big").stderr
+    command = ["agentmem --session big hook"]
+    assert commands() == commands(LOCAL) == dict.fromkeys(CLAUDE_EVENTS, command)
+    assert commands(".codex/hooks.json")["Stop"] == command
+    assert Path("AGENTS.md").read_text() == Path(".claude/rules/agentmem.md").read_text() != guide
+
+
+def test_the_local_settings_stay_out_of_git(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))  # a user's own rules may ignore them
+    subprocess.run(["git", "init", "-q"], check=True)
+    cli("setup", "claude-code")
+    assert "local" not in subprocess.getoutput("git status --short -uall")
+    cli("setup", "claude-code", "--remove")
+    assert not Path(".claude").exists()
+
+
+def test_comments_in_the_settings_of_gemini_cli_stay(cli):
+    theirs = '// Ours\n{\n  "url": "http://a//b", /* why, "so" */\n  "ui": {} // last\n}\n'
+    write(".gemini/settings.json", theirs)
+    cli("setup", "gemini")
+    text = setup_json.without_comments(Path(".gemini/settings.json").read_text())
+    assert json.loads(text)["hooks"]["AfterAgent"][0]["hooks"][0]["timeout"] == 10_000
+    cli("setup", "gemini", "--remove")
+    assert Path(".gemini/settings.json").read_text() == theirs

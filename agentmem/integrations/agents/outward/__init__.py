@@ -1,0 +1,1 @@
+"""Recognises the calls that reach other people and are unsafe to repeat."""

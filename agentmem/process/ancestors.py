@@ -1,0 +1,60 @@
+"""Finds the program that this process works for, and tells later whether that has ended."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+
+def nearest_ancestor(names: tuple[str, ...]) -> int | None:
+    """The id of the nearest process above this one whose name starts with one of `names`."""
+    return next((pid for pid, name in _ancestors() if name.lower().startswith(names)), None)
+
+
+def process_mark(pid: int) -> str:
+    """Text that names a process for `has_ended`."""
+    return f"{pid} {_id_space()}"
+
+
+def has_ended(mark: str) -> bool:
+    """False where it cannot be told: in another container, or once the id is in use again."""
+    pid, _, id_space = mark.partition(" ")
+    if id_space != _id_space():
+        return False
+    try:
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return True
+    except PermissionError:
+        pass
+    return False
+
+
+def _id_space() -> str:
+    try:
+        return os.readlink("/proc/self/ns/pid")
+    except OSError:
+        return ""
+
+
+def _ancestors() -> Iterator[tuple[int, str]]:
+    if not os.path.exists("/proc/self/stat"):
+        import psutil  # it takes longer to load than the rest of a hook, so Linux does without
+
+        try:
+            yield from ((parent.pid, parent.name()) for parent in psutil.Process().parents())
+        except psutil.Error:
+            pass
+        return
+    pid = os.getppid()
+    while pid:
+        try:
+            with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+                name, _, rest = file.read().partition(b"(")[2].rpartition(b")")
+        except OSError:
+            return
+        yield pid, os.fsdecode(name)
+        pid = int(rest.split()[1])

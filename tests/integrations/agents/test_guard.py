@@ -1,0 +1,156 @@
+"""The guard stops a repeat once, says only what is known, and never stands in the way."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+from hook_events import JOURNAL, Conversation, payload, time_passes
+
+pytestmark = pytest.mark.sqlite_only
+
+OPEN = "gh pr create --head topic --title One"
+URL = "https://github.com/acme/shop/pull/7"
+STOPPED = "agentmem stopped this call"
+
+
+def test_a_repeat_is_stopped_once_in_each_conversation():
+    first, second = Conversation(), Conversation()
+    assert first.shell(OPEN, URL) == ""
+    time_passes(hours=3)
+    reason = second.shell("gh pr create -H topic -t 'Other words'")
+    assert "open a pull request from topic, made 3 hours ago in another conversation" in reason
+    assert f"ran and printed: {URL}" in reason
+    assert "in this conversation" in first.shell(OPEN)
+    assert second.shell(OPEN, "pull/8") == ""
+    assert "pull/8" in second.shell(OPEN)
+
+    time_passes(hours=24)
+    assert Conversation().shell(OPEN) == ""
+
+
+def test_the_calls_are_listed_after_a_compaction_and_never_block_finish(memory):
+    agent = Conversation()
+    agent.shell(OPEN, URL)
+    time_passes(hours=30)
+    agent.before("mcp__slack__send_message", text="It is out")
+    text = agent.start("compact")
+    assert URL in text and "mcp__slack__send_message" in text and "may have been declined" in text
+    assert URL not in Conversation().start()
+    memory.checkpoint("work")
+    assert memory.finish()["status"] == "finished"
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "output", "is_stopped"),
+    [
+        (OPEN, 1, "aborted: you must first push the current branch", False),
+        (f"npm test && {OPEN}", 1, "2 failing", False),
+        (f"{OPEN} && ./notify.sh", 1, f"{URL}\nnotify: not found", True),
+        (OPEN, 1, "HTTP 504: Gateway Timeout (https://api.github.com/graphql)", True),
+        (OPEN, 143, "Command timed out after 2m 0s", True),
+    ],
+)
+def test_a_failure_is_tried_again_freely_unless_it_may_have_acted(
+    command, status, output, is_stopped
+):
+    agent = Conversation()
+    agent.shell(command, output, status)
+    assert ("may have taken effect" in agent.shell(OPEN)) == is_stopped
+
+
+def test_a_call_that_was_left_running():
+    agent = Conversation()
+    agent.before("Bash", command=OPEN)
+    agent.after({"stdout": "", "stderr": "", "backgroundTaskId": "b1"})
+    assert "left running" in agent.shell(OPEN)
+
+
+def test_a_call_without_a_result_unless_the_transcript_tells(tmp_path):
+    transcript = tmp_path / "transcript.jsonl"
+    agent = Conversation(transcript_path=str(transcript))
+    agent.before("Bash", command=OPEN)
+    call = agent.call["tool_use_id"]
+    assert "may have been declined" in Conversation().before("Bash", command=OPEN)
+
+    answer = {
+        "tool_use_id": call,
+        "content": "The user doesn't want to proceed with this tool use.",
+    }
+    transcript.write_text(json.dumps({"message": {"content": [answer]}}) + f'\n{{"cut": "{call}"')
+    assert agent.shell(OPEN, URL) == ""
+
+
+def test_a_version_that_the_line_itself_sets():
+    def at_version(version):
+        Path("package.json").write_text(json.dumps({"name": "shop", "version": version}))
+
+    agent, release = Conversation(), "npm version patch && npm publish"
+    at_version("1.0.0")
+    agent.shell("npm publish", "+ shop@1.0.0")
+    assert agent.before("Bash", command=release) == ""
+    at_version("1.0.1")
+    agent.after({"stdout": "+ shop@1.0.1"})
+    assert "A call to publish shop 1.0.1, made" in agent.shell("npm publish")
+    assert "+ shop@1.0.1" in agent.shell(release)
+    at_version("1.0.2")
+    assert agent.shell("npm publish") == ""
+
+
+def test_a_project_adds_to_the_list(memory):
+    memory.note("So that the folder exists")
+    Path(".agentmem/guard.txt").write_bytes("# ours\r\n\r\nmake deploy\r\n".encode("utf-8-sig"))
+    agent = Conversation()
+    assert [STOPPED in agent.shell("make deploy") for _ in range(3)] == [False, True, False]
+    assert agent.shell("make deploy ENV=staging") == ""
+
+
+def test_a_hook_that_is_installed_twice_counts_a_call_once():
+    agent = Conversation()
+    for expected in (False, True, False):
+        once = agent.before("Bash", command=OPEN)
+        assert bool(once) == bool(agent.send("PreToolUse", **agent.call)) == expected
+        for _ in range(0 if expected else 2):
+            agent.after({"stdout": URL})
+    assert agent.start("compact").count("A call to") == 2
+
+
+def test_of_calls_at_the_same_moment_one_goes_through(cli):
+    hooks = [cli.start("hook", stdin=subprocess.PIPE) for _ in range(4)]
+    for number, hook in enumerate(hooks):
+        ids = {"session_id": f"s{number}", "tool_use_id": f"t{number}"}
+        given = payload(hook_event_name="PreToolUse", tool_input={"command": OPEN}, **ids)
+        hook.stdin.write(json.dumps(given).encode())
+    for hook in hooks:
+        hook.stdin.close()
+    assert sorted(STOPPED.encode() in hook.stdout.read() for hook in hooks) == [False, *[True] * 3]
+
+
+def test_secrets_and_messages_are_not_stored():
+    token, agent = "ghp_" + "a1B2c3D4e5F6" * 3, Conversation()
+    agent.shell(f"GH_TOKEN={token} gh pr comment 7 -b 'private words'", f"{'x ' * 9000}{token}")
+    assert STOPPED in agent.shell("gh pr comment 7 -b 'private words'")
+    assert b"a1B2c3" not in JOURNAL.read_bytes() and b"private" not in JOURNAL.read_bytes()
+
+
+def test_trouble_on_our_side_lets_the_call_through(capsys):
+    agent = Conversation()
+    agent.shell(OPEN, URL)
+    JOURNAL.write_bytes(b"rubbish" * 1000)
+    assert agent.shell(OPEN, URL) == ""
+    assert "starts again empty" in capsys.readouterr().err
+    assert STOPPED in agent.shell(OPEN)
+
+
+def test_it_works_without_the_projects_store(memory):
+    memory.note("Use pnpm")
+    memory.close()
+    Path(".agentmem/memory.db").write_bytes(b"rubbish" * 1000)
+    agent = Conversation()
+    agent.shell(OPEN, URL)
+    assert URL in agent.shell(OPEN)
+
+
+def test_it_can_be_left_off():
+    agent = Conversation(off=["guard"])
+    assert agent.shell(OPEN, URL) == agent.shell(OPEN, URL) == Conversation().shell(OPEN) == ""
