@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 # Rewriting STATE.md costs more than a step. After a burst, it follows a busy loop at intervals.
 _BURST = 25
 _INTERVAL = 0.5
+# On a server it takes many round trips, so no step waits for it.
+_REMOTE_INTERVAL = 5.0
 
 
 class Files:
@@ -38,7 +40,8 @@ class Files:
         self._store = store
         self._written: set[str] | None = None  # the layers of the write under way
         self._credit, self._asked = float(_BURST), time.monotonic()
-        self._timer: threading.Timer | None = None
+        self._timer: threading.Thread | None = None
+        self._closing = threading.Event()
 
     @cached_property
     def notes(self) -> Notes:
@@ -87,7 +90,7 @@ class Files:
         now = time.monotonic()
         self._credit = min(_BURST, self._credit + (now - self._asked) / _INTERVAL)
         self._asked = now
-        if self._credit >= 1:
+        if self._credit >= 1 and not self._store.is_remote:
             self._credit -= 1
             self._publish(set())
         elif not (self._timer and self._timer.is_alive()):
@@ -100,22 +103,30 @@ class Files:
 
     def close(self) -> None:
         if timer := self._timer:
-            timer.cancel()
-            timer.join()
+            self._closing.set()
+            if timer.is_alive():  # which it is not in the child of a fork
+                timer.join()
+            self._closing.clear()
             self._catch_up()
 
     def _publish_later(self) -> None:
         # Once Python is exiting, as inside `atexit`, a new thread is refused or never waited for.
         if threading.main_thread().is_alive():
-            timer = threading.Timer(_INTERVAL, self._catch_up)
-            self._timer = timer
+            self._timer = threading.Thread(target=self._wait_and_catch_up)
             try:
-                timer.start()
+                self._timer.start()
                 return
             except RuntimeError:
                 pass
-        self._timer = None
-        self._publish(set())
+        self._catch_up()
+
+    def _wait_and_catch_up(self) -> None:
+        """A program that ends without `close` is kept waiting for a moment at most."""
+        due = time.monotonic() + (_REMOTE_INTERVAL if self._store.is_remote else _INTERVAL)
+        while time.monotonic() < due and threading.main_thread().is_alive():
+            if self._closing.wait(0.1):
+                return
+        self._catch_up()
 
     def _catch_up(self) -> None:
         with self._store.mutex:

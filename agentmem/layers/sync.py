@@ -106,20 +106,21 @@ class SyncedFile:
             time.sleep(0.1)  # An editor empties a file a moment before it fills it.
             found = self._signature()
         untouched = found is not None and found == shadow.signature
-        intake = None
-        if untouched and (found == self._taken_in or shadow.revision == self._revision()):
-            added = layer.additions(shadow.revision, current := self._revision())
+        intake, current = None, self._revision()
+        if untouched and (found == self._taken_in or shadow.revision == current):
+            added = layer.additions(shadow.revision, current)
             if added is not None and shadow.ours and not whole:
                 return self._append(_encoded(added, shadow), shadow, current)
         elif found:
             intake = self._intake(shadow)
             intake.take_in()
+            current = self._revision()
             if self._stays_as_it_is(intake, concern, untouched):
                 shadow.ours = False
-                self._save_shadow(shadow, intake.raw, found, self._revision(), durable=True)
+                self._save_shadow(shadow, intake.raw, found, current, durable=True)
                 return True
 
-        current, text = self._revision(), ""
+        text = ""
         if layer.append_only and found and not whole:
             text = (intake or self._intake(shadow)).text
         if text.strip():

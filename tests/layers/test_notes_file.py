@@ -84,7 +84,7 @@ def test_a_new_note_changes_no_line_and_stands_under_no_heading_of_theirs(memory
 
 def test_the_store_alone_gives_the_file_back(memory, rules, new_store):
     NOTES.unlink()
-    memory.checkpoint("a")
+    memory.notes()
     assert body() == RULES
     memory.export("all.jsonl")
     new_store()

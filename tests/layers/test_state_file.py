@@ -90,3 +90,12 @@ atexit.register(lambda: [memory.checkpoint(f"step{n}") for n in range(40)])"""
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert "Error" not in done.stderr
     assert "step39" in STATE.read_text()
+
+
+@pytest.mark.postgres_only
+def test_on_a_server_no_step_waits_for_the_file(memory):
+    memory.init()
+    memory.checkpoint("first")
+    assert "first" not in STATE.read_text()
+    memory.close()
+    assert "first" in STATE.read_text()

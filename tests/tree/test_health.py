@@ -60,7 +60,7 @@ def test_an_empty_session_points_to_those_that_need_a_decision(cli, memory, nigh
     for text in (drawn(memory), cli("resume").stdout):
         assert re.search("1 unknown: +agentmem tree --session unsure", text)
         assert re.search("1 waiting: +agentmem tree --session asking", text)
-    memory.checkpoint("today")
+    cli("checkpoint", "today")
     assert "`unsure` needs a decision: step 1 `mail`" in STATE.read_text()
     assert "`asking`: step 1 `approve`: waiting, `Ship it?`" in STATE.read_text()
     assert "forced" not in STATE.read_text()
@@ -80,7 +80,7 @@ def test_a_job_that_stops_between_steps_is_a_problem(cli, memory, ending, word):
     [run] = wait_until(lambda: memory.sessions(problems=True))
     assert run["health"] == "stopped"
     assert word in cli("tree", "--session", "nightly").stdout.splitlines()[0]
-    memory.checkpoint("today")
+    cli("checkpoint", "today")
     assert re.search(f"{run['name']}.*{word}", STATE.read_text())
     assert re.search(f"{word}: .*{run['name']}", cli("resume").stdout)
 
