@@ -7,7 +7,7 @@ import subprocess
 import time
 from hashlib import blake2b
 
-from timing import Process, medians, table, unique
+from timing import Process, medians, table
 
 from agentmem import Memory
 from agentmem.project import Project

@@ -110,7 +110,7 @@ OWNERS = {
     "steps/table.py": "steps sessions losses",
     "steps/payloads.py": "payloads payload_uses",
     "errors/table.py": "errors error_places fixes",
-    "layers/layer.py": "layers remarks removed",
+    "layers/layer.py": "revisions remarks removed",
     "layers/note_table.py": "notes",
     "layers/state.py": "state",
     "recall/rows.py": "memories recall_marks",

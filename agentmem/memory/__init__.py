@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from typing import Self
 
     from agentmem.results.batch import Answer
-    from agentmem.values import Json, Notify, Record
+    from agentmem.values import Json, Notify
 
 
 class Memory(

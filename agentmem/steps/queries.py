@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from agentmem.exceptions import BadInput, NotFound
-from agentmem.steps.model import CURRENT, DONE, FAILED, RUNNING, UNKNOWN, WAITING
+from agentmem.steps.model import CURRENT, DONE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from agentmem.results.steps import ShownStep, StepResult, WholeStep
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.model import Session, Step
-    from agentmem.values import Record
 
 
 def show(
@@ -76,23 +75,6 @@ def last_done(ledger: Ledger, session: Session) -> Step | None:
     while step and step.status != DONE:
         step = ledger.numbered(session, step.parent or 0, whole=True)
     return step
-
-
-def resume(ledger: Ledger, *, masked: bool = False) -> Record:
-    session = ledger.session()
-    last = last_done(ledger, session)
-    left = ledger.table.not_done(session.id, whole=True)
-    return {
-        "session": ledger.name,
-        "finished": session.finished is not None,
-        "lost": bool(session.lost),
-        "last": last and whole(ledger, last, masked),
-        "done": session.done,
-        "running": [whole(ledger, step, masked) for step in left if step.status == RUNNING],
-        "unknown": [whole(ledger, step, masked) for step in left if step.status in UNKNOWN],
-        "failed": [whole(ledger, step, masked) for step in left if step.status == FAILED],
-        "waiting": [whole(ledger, step, masked) for step in left if step.status == WAITING],
-    }
 
 
 def _with_output(ledger: Ledger, session: Session, step: Step, masked: bool) -> ShownStep:

@@ -1,4 +1,4 @@
-"""Listing sessions, finishing them, and marking one whose record may have gaps."""
+"""Finishing a session, and marking one whose record may have gaps."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import time
 
 from agentmem.steps.model import DEFAULT_SESSION, RUNNING, UNKNOWN, WAITING
 from agentmem.steps.table import Table
-from agentmem.values.checks import row_limit
 from agentmem.values.text import typed_prose
 from agentmem.ways import Way
 
@@ -15,12 +14,6 @@ if TYPE_CHECKING:
     from agentmem.results.steps import SessionResult
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.model import Session
-    from agentmem.store.base import Store
-
-
-def list_sessions(store: Store, limit: int | None) -> list[SessionResult]:
-    """The sessions, the most recently used first."""
-    return [session.result() for session in Table(store).recent_sessions(row_limit(limit))]
 
 
 def finish(ledger: Ledger, summary: str | None, *, force: bool) -> SessionResult:

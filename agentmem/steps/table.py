@@ -36,6 +36,9 @@ if TYPE_CHECKING:
 
 _NOT_DONE = """status <> 'done'
     AND status IN ('running', 'started', 'interrupted', 'failed', 'waiting')"""
+# PostgreSQL plans while a table is small, and would go on to walk all names of a large session.
+# Spelt so, the condition does not offer it that index.
+_CURRENT = "(standing = 'current') IS TRUE"
 _IN_SESSION = "session = (SELECT id FROM sessions WHERE name = ?)"
 _CLOCK = "(SELECT clock FROM sessions WHERE id = session)"
 _SESSIONS = f"SELECT {','.join(SESSION_COLUMNS)} FROM sessions "
@@ -331,7 +334,7 @@ class Table:
 
         For an item of a fan-out, other items are left out.
         """
-        where = "session = ? AND changed IS NOT NULL AND standing = 'current' AND changed > ?"
+        where = f"session = ? AND changed IS NOT NULL AND {_CURRENT} AND changed > ?"
         values = (step.session, step.tick, step.began)
         if not step.item:
             return self._steps(f"{where} AND first_done < ? LIMIT ?", (*values, limit))
@@ -346,7 +349,7 @@ class Table:
     def changed_or_new_under(self, step: Step, prefix: str, limit: int) -> list[Step]:
         """The steps under `prefix` that have changed, or were first done, since `step` ran."""
         # The expression keeps the planner off the index on names, which may hold a million items.
-        under = "session = ? AND standing = 'current' AND substr(name, 1, ?) = ?"
+        under = f"session = ? AND {_CURRENT} AND substr(name, 1, ?) = ?"
         values = (step.session, len(prefix), prefix)
         changed = f"{under} AND changed IS NOT NULL AND changed > ? LIMIT ?"
         new = f"{under} AND number > ? AND changed IS NULL AND first_done > ? LIMIT ?"
@@ -357,7 +360,7 @@ class Table:
 
     def with_outputs(self, session: int, item: str, *, kept: bool = False) -> list[Step]:
         """The steps that name output files. For an item of a fan-out, other items are left out."""
-        where = "session = ? AND outputs IS NOT NULL AND standing = 'current'"
+        where = f"session = ? AND outputs IS NOT NULL AND {_CURRENT}"
         if kept:
             where += " AND kept IS NOT NULL"
         return [
@@ -429,7 +432,7 @@ class Table:
         where = "session = ? AND number = ?"
         values: tuple[object, ...] = (step.session, step.number)
         if only_if_running:
-            where += " AND lease = ? AND status = 'running' AND standing = 'current'"
+            where += " AND (lease = ? AND status = 'running' AND standing = 'current') IS TRUE"
             values += (step.lease,)
         counts = changes["status"] == DONE and step.status != DONE and step.standing == "current"
         in_session, in_step = ["clock = clock + 1"], [f"{column} = ?" for column in changes]
