@@ -141,11 +141,13 @@ class RecallMethods(ReportMethods):
 
         project = self._project
         project.share()
+        store, files = project.store, project.files
         try:
-            where = dict(self.resume(masked=True))
+            where = self.resume(masked=True)
         except Archived as refusal:  # the notes, state and pitfalls are the project's
-            where = {**project.files.state.summary(masked=True), "archived": refusal.message}
-        return context(project.store, project.files, where, task, budget, semantic, progress)
+            summary = files.state.summary(masked=True)
+            return context(store, files, summary, refusal.message, task, budget, semantic, progress)
+        return context(store, files, where, where, task, budget, semantic, progress)
 
     def forget(self, name: str | int) -> list[Forgotten]:
         """Remove a memory or a note with its history and every trace, and return what is gone.

@@ -23,11 +23,13 @@ class Section:
     def __init__(self, title: str, noun: str, command: str, beyond: int = 0) -> None:
         self.title, self.noun, self.command = title, noun, command  # the command shows the rest
         self.beyond = beyond  # how many more there are than were offered
+        self.is_masked = False  # whether its texts come without secrets
         self.items: list[tuple[int, str]] = []
 
     def offer(self, priority: int, texts: Iterable[str]) -> Section:
         """Lower priorities go first, and among equals the earlier."""
-        self.items += [(priority, bullet(text)) for text in texts]
+        masked = texts if self.is_masked else map(redact, texts)
+        self.items += [(priority, bullet(text)) for text in masked]
         return self
 
 
@@ -97,6 +99,6 @@ def bullet(text: str) -> str:
 
 
 def harmless(text: str) -> str:
-    """Without secrets, and without our tag, so that no stored text can pass for the frame."""
-    text = inert(redact(text))
+    """Without our tag, so that no stored text can pass for the frame."""
+    text = inert(text)
     return re.sub(r"(?i)<(?=[\s/]*+agentmem)", "&lt;", text) if "<" in text else text

@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import json
+from itertools import islice
 
+from agentmem.errors.advice import advice_lines
 from agentmem.errors.table import ErrorTable
 from agentmem.exceptions import BadInput
 from agentmem.recall.budget import NOTES_OPENING, Section, fit, harmless, labelled, room_for
+from agentmem.redaction import redact
 from agentmem.values.text import counted, one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from agentmem.layers.files import Files
     from agentmem.results.errors import ErrorResult
     from agentmem.results.recall import Context, MemoryResult
+    from agentmem.results.reports import ResumeResult, SessionHealth, StateSummary, StoppedStep
+    from agentmem.results.steps import WholeStep
     from agentmem.store.base import Store
-    from agentmem.values import Json, Progress, Record
+    from agentmem.values import Json, Progress
 
 # A section's first few items go before the rest of any, so that a long one starves no other.
 # Pinned notes rank after URGENT, and the other notes after STOPPED.
@@ -25,24 +32,19 @@ MOST_STEPS = 20
 MOST_KEYS = 50
 MOST_MEMORIES = 10
 MOST_PITFALLS = 5
-_STEP_HEADINGS = (
-    ("unknown", "Needs a decision, as it may or may not have taken effect", URGENT),
-    ("waiting", "Waiting for an answer", URGENT),
-    ("running", "Running", STOPPED),
-    ("failed", "Failed", STOPPED),
-)
 
 
 def context(
     store: Store,
     files: Files,
-    where: Record,
+    summary: StateSummary,
+    where: ResumeResult | str,
     task: str | None,
     budget: int,
     semantic: bool,
     progress: Progress | None,
 ) -> Context:
-    """`where` is the masked form of `resume`."""
+    """`summary` and `where` come masked. A text in place of `where` says why there is none."""
     if type(budget) is not int or budget < 0:
         raise BadInput(f"--budget takes a number of characters, not {budget!r}")
     files.read(*files.synced)
@@ -64,10 +66,10 @@ def context(
         _other_sessions(where),
         _ranked(
             Section("From STATE.md", "paragraphs", "STATE.md"),
-            [text.strip("\n") for text in where["text"].split("\n\n") if text.strip()],
+            [text.strip("\n") for text in summary["text"].split("\n\n") if text.strip()],
         ),
-        _state(where),
-        _pitfalls(store, files, where, related),
+        _state(summary),
+        _pitfalls(store, files, _logged_for_stopped_steps(files, where), related),
         _ranked(
             Section("Memories", "memories", "agentmem recall", len(memories) - len(shown)),
             list(map(labelled, shown)),
@@ -116,17 +118,19 @@ class _Notes:
 
     def _take(self, budget: int | None) -> None:
         written, self.ids, self._left_out = self._notes.for_prompt(budget)
-        self.text = f"{NOTES_OPENING}{harmless(written).rstrip()}\n\n" if written.strip() else ""
+        self.text = (
+            f"{NOTES_OPENING}{harmless(redact(written)).rstrip()}\n\n" if written.strip() else ""
+        )
 
 
 def _ranked(section: Section, texts: list[str]) -> Section:
     return section.offer(FIRST_FEW, texts[:FEW]).offer(REST, texts[FEW:])
 
 
-def _steps(where: Record) -> Section:
+def _steps(where: ResumeResult | str) -> Section:
     section = Section("Where to resume", "steps", "agentmem resume")
-    if "archived" in where:
-        return section.offer(URGENT, [where["archived"]])
+    if isinstance(where, str):
+        return section.offer(URGENT, [where])
     last = where["last"]
     standing = f"Session {where['session']}{' (finished)' if where['finished'] else ''}: "
     standing += f"{counted(where['done'], 'step')} done" if where["done"] else "nothing done yet"
@@ -134,68 +138,81 @@ def _steps(where: Record) -> Section:
     if last and last["data"] is not None:
         section.offer(FIRST_FEW, [f"Data of step {last['number']}: {_json(last['data'])}"])
     if where["lost"]:
-        section.offer(URGENT, ["A repair may have lost steps: see agentmem doctor"])
-    for status, heading, priority in _STEP_HEADINGS:
-        steps = where.get(status, [])
-        texts = [f"{heading}: {_step(step)}{_details(step)}" for step in steps[:MOST_STEPS]]
-        section.offer(priority, texts[:FEW]).offer(REST, texts[FEW:])
-        section.beyond += len(steps[MOST_STEPS:])
+        section.offer(URGENT, ["Steps may be missing from the record: see agentmem doctor"])
+    undecided = "Needs a decision, as it may or may not have taken effect"
+    for heading, priority, count, texts in (
+        (undecided, URGENT, len(where["unknown"]), map(_stopped, where["unknown"])),
+        ("Waiting for an answer", URGENT, len(where["waiting"]), map(_detailed, where["waiting"])),
+        ("Running", STOPPED, len(where["running"]), map(_detailed, where["running"])),
+        ("Failed", STOPPED, len(where["failed"]), map(_stopped, where["failed"])),
+    ):
+        items = [f"{heading}: {text}" for text in islice(texts, MOST_STEPS)]
+        section.offer(priority, items[:FEW]).offer(REST, items[FEW:])
+        section.beyond += count - len(items)
     if where["unknown"]:
-        settle = "To settle a step: agentmem checkpoint NAME --stdout TEXT, or --status failed"
+        settle = "To settle a step: agentmem settle NAME --done if it happened, else --failed"
         section.offer(FIRST_FEW, [settle])
     return section
 
 
-def _step(step: Record) -> str:
+def _step(step: WholeStep) -> str:
     return f"step {step['number']} {step['name']}"
 
 
-def _details(step: Record) -> str:
+def _detailed(step: WholeStep, more: Sequence[str] = ()) -> str:
     """Kept short, so that a step which needs attention is not left out for its size."""
-    details = step | {"data": None if step["data"] is None else _json(step["data"])}
-    if similar := step.get("similar"):
-        details["fix for a similar error"] = similar["fix"]
-    return "".join(
-        f"\n{name}: {one_line(str(details[name]), 300)}"
-        for name in ("question", "why", "data", "error", "fix", "fix for a similar error", "hint")
-        if details.get(name)
-    )
+    data = None if step["data"] is None else _json(step["data"])
+    details = {"why": step["why"], "data": data, "error": step["error"]}
+    lines = [f"{name}: {text}" for name, text in details.items() if text]
+    return "\n".join([_step(step), *(one_line(line, 300) for line in [*lines, *more])])
 
 
-def _other_sessions(where: Record) -> Section:
-    texts = []
-    for session in where.get("other_sessions", []):
-        counts = [
-            f"{counted(session[status], 'step')} {wording}"
-            for status, wording in (
-                ("unknown", "that may or may not have taken effect"),
-                ("waiting", "waiting for an answer"),
-                ("failed", "failed"),
-            )
-            if session[status]
-        ]
-        texts.append(f"{session['name']}: {', '.join(counts)}")
+def _stopped(step: StoppedStep) -> str:
+    return _detailed(step, advice_lines(step))
+
+
+def _other_sessions(where: ResumeResult | str) -> Section:
+    texts = [] if isinstance(where, str) else list(map(_session, where["other_sessions"]))
     section = Section("Other sessions that need a decision", "sessions", "agentmem sessions")
     return section.offer(STOPPED, texts[:FEW]).offer(REST, texts[FEW:])
 
 
-def _state(where: Record) -> Section:
-    newest = list(where["state"].items())[::-1]
-    section = Section("State", "keys", "agentmem get", where["more_keys"] + len(newest[MOST_KEYS:]))
-    return _ranked(section, [f"{key}: {_json(value)}" for key, value in newest[:MOST_KEYS]])
+def _session(session: SessionHealth) -> str:
+    counts = {
+        "that may or may not have taken effect": session["unknown"],
+        "waiting for an answer": session["waiting"],
+        "failed": session["failed"],
+    }
+    troubles = [f"{counted(count, 'step')} {wording}" for wording, count in counts.items() if count]
+    return f"{session['name']}: {', '.join(troubles) or 'its job stopped before the end'}"
 
 
-def _pitfalls(store: Store, files: Files, where: Record, related: list[ErrorResult]) -> Section:
-    """Errors that stop a step, fixes related to the task, and then the newest fixes."""
-    # A step that has an error of its own shows it. Any other was logged under the step's name.
-    stuck = [
-        step for step in where.get("failed", []) + where.get("unknown", []) if not step["error"]
-    ]
-    stopping = [
+def _state(summary: StateSummary) -> Section:
+    newest = list(summary["state"].items())[::-1]
+    beyond = summary["more_keys"] + len(newest[MOST_KEYS:])
+    section = Section("State", "keys", "agentmem get", beyond)
+    # A value was masked in view of its key when it was set, so the pair needs no second look.
+    section.is_masked = True
+    pairs = [f"{redact(key)}: {redact(_json(value))}" for key, value in newest[:MOST_KEYS]]
+    return _ranked(section, pairs)
+
+
+def _logged_for_stopped_steps(files: Files, where: ResumeResult | str) -> list[ErrorResult]:
+    """A step that has an error of its own shows it. These were logged under a step's name."""
+    if isinstance(where, str):
+        return []
+    names = [step["name"] for step in where["failed"] + where["unknown"] if not step["fingerprint"]]
+    return [
         error
-        for step in stuck[:FEW]
-        for error in files.errors.search(step=step["name"], session=where["session"], limit=1)
+        for name in names[:FEW]
+        for error in files.errors.search(step=name, session=where["session"], limit=1)
     ]
+
+
+def _pitfalls(
+    store: Store, files: Files, stopping: list[ErrorResult], related: list[ErrorResult]
+) -> Section:
+    """Errors that stop a step, fixes related to the task, and then the newest fixes."""
     first = {error["fingerprint"]: error for error in stopping + related}
     newest = files.errors.search(fixed=True, limit=MOST_PITFALLS)
     others = [error for error in newest if error["fingerprint"] not in first]

@@ -20,7 +20,8 @@ _DAYS_AGO = {"today": 0, "yesterday": 1, "tomorrow": -1}
 _DAY_FORMATS = ("%Y %m %d", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y")
 _MONTH_FORMATS = ("%Y %m", "%B %Y", "%b %Y")
 _CLOCK = r"(?i),? (?:at )?(\d\d?):(\d\d)(?::(\d\d))? ?([ap]m)?$"
-_SPAN = r"([\d.]+) ?([smhdw])(?:(?:ec|econd|in|inute|our|ay|eek)s?)?"
+_SPAN = r"([\d.]+) ?(s|sec|second|m|min|minute|h|hour|d|day|w|week|mo|month|y|year)s?"
+_DAYS_IN = {"mo": 30, "month": 30, "y": 365, "year": 365}
 _LAST_YEAR = 9000
 _LONGEST = 100  # characters
 
@@ -69,9 +70,15 @@ def _duration(when: When) -> str | float | None:
         return when if when < 10**9 else None  # a larger number is a time in Unix seconds
     text = " ".join(str(when).lower().split())[: _LONGEST + 1]
     if span := re.fullmatch(f"(?:in |[+])?{_SPAN}", text):
-        return span[1] + span[2]
+        return _seconds(span[1], span[2])
     is_seconds = re.fullmatch(r"(?!20\d\d$)\d{1,7}", text)  # but 2030 is a year
     return text if is_seconds else None
+
+
+def _seconds(number: str, unit: str) -> float:
+    if unit in _DAYS_IN:
+        return parse_duration(f"{number}d", "") * _DAYS_IN[unit]
+    return parse_duration(number + unit[0], "")
 
 
 def _quoted(when: When) -> str:
@@ -95,7 +102,7 @@ def _read(text: str) -> tuple[datetime, datetime | None]:
     if re.fullmatch(r"\d{9,10}(\.\d+)?", text):
         return datetime.fromtimestamp(float(text), UTC), None
     if ago := re.fullmatch(f"{_SPAN}( ago)?", lowered):
-        return datetime.fromtimestamp(time.time() - parse_duration(ago[1] + ago[2], ""), UTC), None
+        return datetime.fromtimestamp(time.time() - _seconds(ago[1], ago[2]), UTC), None
     if clock := re.search(_CLOCK, lowered):
         hour = int(clock[1]) % 12 + 12 * (clock[4] == "pm") if clock[4] else int(clock[1])
         day = _read(text[: clock.start()])[0]

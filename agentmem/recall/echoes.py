@@ -11,6 +11,7 @@ import json
 import time
 
 from agentmem.recall.budget import CLOSING, LEFT_OUT, NOTES_OPENING, OPENING, bullet
+from agentmem.recall.labels import MAX_TEXT
 from agentmem.recall.rows import ANY
 from agentmem.recall.stores import stores_with_memories
 from agentmem.recall.terms import telling_terms
@@ -21,12 +22,13 @@ if TYPE_CHECKING:
     from agentmem.recall.rows import Row, Rows
     from agentmem.store.base import Store
 
+_LONGEST_OUTPUT = 2**22
 _CELL_WIDTH = 10_000  # where `recall` cuts a text in a pipe
 
 
 def without_recalled(text: str, store: Store) -> tuple[str, list[Row]]:
     """What is left of a text without our own output, and the memories which that output showed."""
-    if "\t" not in text and '"score"' not in text and "] " not in text:
+    if len(text) > _LONGEST_OUTPUT or not any(mark in text for mark in ("\t", '"score"', "] ")):
         return text, []
     finder = _Finder(stores_with_memories(store, quiet=True))
     rest = text.replace("\r\n", "\n")
@@ -98,12 +100,14 @@ class _Finder:
 
     def _held(self, text: str) -> Row | None:
         """The current memory that has this text, or that we print so."""
+        if len(text) > 2 * MAX_TEXT:
+            return None
         text = text.encode(errors="replace").decode().replace("\0", "")
         for rows in self._stores:
             if row := rows.current_with_text(text):
                 return row if row.is_current(time.time()) else None
             # A text that was cut short may end in half a word.
-            terms = telling_terms(text[:1000])[:9]
+            terms = telling_terms(text[:1000].replace("&lt;", "<"))[:9]
             ids = rows.store.search.with_all(terms[:-1] or terms, ANY, 50) if terms else []
             for row in rows.with_ids(ids):
                 is_printed = text == inert(one_line(row.text, _CELL_WIDTH))

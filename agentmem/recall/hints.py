@@ -14,7 +14,6 @@ from agentmem.errors.table import ErrorTable
 from agentmem.layers.failures import Failures
 from agentmem.recall.budget import labelled
 from agentmem.recall.english import is_everyday
-from agentmem.recall.rows import ANY
 from agentmem.recall.stores import replaced_at, stores_with_memories
 from agentmem.recall.terms import first_line_and_rest, subjects, terms
 
@@ -29,14 +28,14 @@ if TYPE_CHECKING:
 
 MOST_HINTS = 3
 LONGEST = 600  # characters of one hint
-MAX_PROMPT = 4000  # characters that are read from each end of a prompt
-MAX_TERMS = 40
-MAX_MATCHES = 3000  # how many matches the index is asked to rank
+MAX_PROMPT = 2000  # characters that are read from each end of a prompt
+MAX_TERMS = 30  # of a prompt's start; its first and last lines may each add half as many
+MAX_MATCHES = 200  # the newest memories that one term proposes
 CANDIDATES = 12
 SIFTING_TERMS = 4
 EVERYDAY = 0.35  # the weight of a word such as file or error, where a special one has 1
 LATER_LINES = 0.5  # what a word counts for after a text's first line
-_IN_EVERY_ERROR = ("error", "fail", "except", "file")
+_IN_EVERY_ERROR = ("fail", "file")
 
 
 class Hint:
@@ -50,9 +49,10 @@ class Hint:
 
 def hints_for(store: Store, files: Files, prompt: str, shown: Collection[str] = ()) -> list[Hint]:
     """Up to three, best first, and none whose id is in `shown`."""
-    stores = stores_with_memories(store, quiet=True)
-    topic = _Topic(prompt, stores, ErrorTable(store).count())
-    hints = [hint for rows in stores for hint in _memories(rows, stores, topic)]
+    topic = _Topic(prompt, stores_with_memories(store, quiet=True), ErrorTable(store).count())
+    if topic.strength(topic.weights, ()) < 1:  # not even a text with all of its words would do
+        return []
+    hints = _memories(topic)
     for error, strength in _fixes(files, topic):
         text = _shortened(f"{error['title']}\nfix: {error['fix']}", "agentmem errors")
         hints.append(Hint(f"fix:{error['fingerprint']}", text, strength))
@@ -68,80 +68,97 @@ def related_fixes(files: Files, task: str) -> list[ErrorResult]:
     topic = _Topic(task, [], 0)
     for term in _IN_EVERY_ERROR:
         topic.weights.pop(term, None)
-    found = _fixes(files, topic)
-    return [error for error, strength in sorted(found, key=lambda each: -each[1]) if strength]
+    found = sorted(_fixes(files, topic), key=lambda each: -each[1])
+    return [error for error, strength in found if strength]
 
 
 class _Topic:
     """What a prompt is about: its subjects, each weighed by how much sharing it would tell."""
 
     def __init__(self, prompt: str, stores: list[Rows], errors: int) -> None:
-        if len(prompt) > 2 * MAX_PROMPT:  # the request stands before or after what was pasted
-            prompt = f"{prompt[:MAX_PROMPT]} {prompt[-MAX_PROMPT:]}"
-        wanted = subjects(prompt.encode(errors="replace").decode())
-        if len(wanted) > MAX_TERMS:
-            wanted = wanted[: MAX_TERMS * 3 // 4] + wanted[-MAX_TERMS // 4 :]
-        self._size = sum(rows.rough_size() for rows in stores)
-        self.counts = dict.fromkeys(wanted, 0)
+        passages = _passages(prompt.strip())
+        wanted = list(dict.fromkeys(term for passage in passages for term in passage))
+        # For each store and term, the newest memories that hold it.
+        self.holders: dict[Rows, dict[str, list[int]]] = {}
+        counts = dict.fromkeys(wanted, 0)
+        size = 0
         for rows in stores if wanted else ():
-            for term, count in zip(wanted, rows.store.search.frequencies(wanted), strict=True):
-                self.counts[term] += count
-        self.weights = {term: self._weight(term) for term in wanted}
-        self._needed = _needed(self._size + errors, sum(self.weights.values()))
+            found = rows.store.search.newest_with_each(wanted, MAX_MATCHES)
+            self.holders[rows] = dict(zip(wanted, found, strict=True))
+            size += (held := rows.rough_size())
+            for term, ids in self.holders[rows].items():
+                is_all = len(ids) < MAX_MATCHES
+                counts[term] += len(ids) if is_all else len(ids) * held // (ids[0] - ids[-1] + 1)
+        self.weights = {term: _weight(term, counts[term], size) for term in wanted}
+        self._passages = [
+            (passage, _needed(size + errors, sum(self.weights[term] for term in passage)))
+            for passage in passages
+        ]
 
     def strength(self, first: Collection[str], rest: Collection[str]) -> float:
         """From the terms of a text's first line and of its rest. At 1 it is worth a hint."""
-        in_first, in_rest = self.weights.keys() & first, self.weights.keys() & rest
-        shared = sum(self.weights[term] for term in in_first)
-        shared += sum(self.weights[term] for term in in_rest - in_first) * LATER_LINES
-        return shared / self._needed
+        shared = {term: self.weights[term] * LATER_LINES for term in self.weights.keys() & rest}
+        shared |= {term: self.weights[term] for term in self.weights.keys() & first}
+        return max(
+            sum(shared.get(term, 0) for term in passage) / needed
+            for passage, needed in self._passages
+        )
 
-    def _weight(self, term: str) -> float:
-        """At most 1, for a word that is special both in English and in this store."""
-        size = self._size + 50  # a few texts say little about how rare a word is
-        rarity = log(size / min(max(self.counts[term], 1), size)) / log(size)
-        return rarity * (EVERYDAY if is_everyday(term) or _is_crumb(term) else 1)
+
+def _passages(prompt: str) -> list[list[str]]:
+    """The subjects of a prompt, and of the lines where a request stands beside pasted text."""
+    start = prompt[:MAX_PROMPT].encode(errors="replace").decode()
+    passages = [subjects(start)[:MAX_TERMS]]
+    if "\n" in prompt:
+        end = prompt[-MAX_PROMPT:].encode(errors="replace").decode()
+        lines = (start.partition("\n")[0], end.rpartition("\n")[2])
+        passages += [subjects(line)[: MAX_TERMS // 2] for line in lines]
+    return passages
+
+
+def _weight(term: str, count: int, size: int) -> float:
+    """At most 1, for a word that is special both in English and among these memories."""
+    if term.endswith(("error", "except")):  # the other parts of KeyError say all that it says
+        return 0
+    size += 50  # a few texts say little about how rare a word is
+    rarity = log(size / min(max(count, 1), size)) / log(size)
+    is_crumb = term.isdigit() or (len(term) < 3 and term.isascii() and term.isalpha())
+    return rarity * (EVERYDAY if is_crumb or is_everyday(term) else 1)
 
 
 def _needed(texts: int, prompt_weight: float) -> float:
-    """The weight that a text must share. More texts and longer prompts share more by chance."""
-    for_store = log10(max(texts, 1) / 30)
-    for_store *= 0.22 if texts > 30 else 0.4
+    """The weight that a text must share. More texts and longer prompts share more by chance.
+
+    Among thirty texts, one special word does for a prompt of two. Two everyday words never do.
+    """
+    for_store = 0.22 * log10(max(texts, 1) / 30)
     for_prompt = max(0.9 * log10(max(prompt_weight, 1)), prompt_weight / 8)
     return max(0.72 + for_store + for_prompt, 2 * EVERYDAY + 0.05)
 
 
-def _is_crumb(term: str) -> bool:
-    return term.isdigit() or (len(term) < 3 and term.isascii() and term.isalpha())
-
-
-def _memories(rows: Rows, stores: list[Rows], topic: _Topic) -> list[Hint]:
-    held = sorted((count, term) for term, count in topic.counts.items() if count)
-    rare: dict[str, float] = {}
-    room = MAX_MATCHES
-    for count, term in held:
-        if (room := room - count) >= 0:
-            rare[term] = topic.weights[term]
-    search = rows.store.search
-    ids = set(search.with_any(rare, ANY, CANDIDATES) if rare else ())
-    if len(rare) < len(held) and len(held) > 1:
-        ids.update(search.with_all([term for _, term in held], ANY, MOST_HINTS))
+def _memories(topic: _Topic) -> list[Hint]:
+    hints = []
     now = time.time()
-    return [
-        Hint(
-            f"memory:{row.uid}",
-            _shortened(labelled(row.result()), "agentmem recall"),
-            topic.strength(*first_line_and_rest(row.terms)),
-        )
-        for row in sorted(rows.with_ids(ids), key=lambda row: -row.id)
-        if row.is_current(now)
-        and not any(replaced_at(row, other) for other in stores if other is not rows)
-    ]
+    for rows, holders in topic.holders.items():
+        shared: dict[int, float] = {}
+        for term, ids in holders.items():
+            weight = topic.weights[term]
+            for id in ids:
+                shared[id] = shared.get(id, 0) + weight
+        best = sorted(shared, key=shared.__getitem__, reverse=True)[:CANDIDATES]
+        others = [other for other in topic.holders if other is not rows]
+        for row in sorted(rows.with_ids(best), key=lambda row: -row.id):
+            if row.is_current(now) and not any(replaced_at(row, other) for other in others):
+                text = _shortened(labelled(row.result()), "agentmem recall")
+                strength = topic.strength(*first_line_and_rest(row.terms))
+                hints.append(Hint(f"memory:{row.uid}", text, strength))
+    return hints
 
 
 def _fixes(files: Files, topic: _Topic) -> list[tuple[ErrorResult, float]]:
     """The database sifts errors by a few words, and we judge what is left."""
-    telling = sorted(topic.weights, key=lambda term: (is_everyday(term), -len(term), term))
+    telling = [term for term, weight in topic.weights.items() if weight]
+    telling.sort(key=lambda term: (is_everyday(term), -len(term), term))
     # A stem may end in an i that its word lacks, as retri does.
     words = [term.removesuffix("i") or term for term in telling[:SIFTING_TERMS]]
     return [

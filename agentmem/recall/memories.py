@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from agentmem.recall.rows import Row
     from agentmem.results.recall import Remembered, RememberedDocument
     from agentmem.store.base import Store
-    from agentmem.values import Notify, Progress, Record
+    from agentmem.values import Progress, Record
 
     Result = TypeVar("Result")
 
@@ -33,9 +33,9 @@ SIMILAR = 0.6  # the share of their terms that two very similar memories have in
 class Memories:
     """The memories of the checkout that `store` belongs to."""
 
-    def __init__(self, store: Store, notify: Notify | None = None) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._notify = notify or store.folder.notify
+        self._notify = store.folder.notify
         self._target = home_of(store)  # where writes go, until that fails
 
     def remember(
@@ -111,17 +111,11 @@ class Memories:
         """How many memories there are, history included."""
         return sum(rows.count() for rows in stores_with_memories(self._store, quiet=True))
 
-    def records(self, superseded_before: float | None = None) -> Iterator[Record]:
+    def records(self) -> Iterator[Record]:
         """Every memory with its history, as an export holds them."""
-        from agentmem.recall.transfer import all_records, to_record
+        from agentmem.recall.transfer import all_records
 
-        if superseded_before is not None:
-            return map(to_record, Rows(self._store).ended_before(superseded_before))
         return all_records(self._store)
-
-    def drop(self, ids: Iterable[int]) -> None:
-        with self._store.write(SCOPE):
-            Rows(self._store).delete(Rows(self._store).with_ids(ids))
 
     def restore(self, records: Iterable[Record]) -> int:
         """Take in `records()` of this or another store, and count those that were new."""

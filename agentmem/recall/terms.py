@@ -73,11 +73,11 @@ def _words(text: str) -> list[str]:
         text = normalize("NFKC", text).replace("’", "'")
     words = []
     for chunk in text.translate(_SPELLING).split():
-        if chunk.isascii() and chunk.isalpha() and chunk[1:].islower():  # as most words are
+        if chunk.isascii() and chunk.isalpha() and (chunk.islower() or chunk.istitle()):
             words.append(chunk.lower())
         else:
             words += _with_parts(chunk)
-    if "." in text:
+    if "." in text and any(map(str.isdigit, words)):
         words += [version.replace(".", "#") for version in re.findall(_VERSION, text)]
     return [word[:MAX_TERM] for word in words]
 

@@ -57,7 +57,7 @@ class Folder:
         """The variables that lead a child process to this folder, wherever it works."""
         return {"AGENTMEM_DIR": self.path, "AGENTMEM_FOUND_DIR": self.path if self.found else ""}
 
-    @property
+    @cached_property
     def may_share(self) -> bool:
         """A folder that was named stands alone, and PostgreSQL serves every checkout by itself."""
         return self.found and not os.environ.get("AGENTMEM_URL")
@@ -86,21 +86,20 @@ class Folder:
 
     def check_not_postgres(self) -> None:
         """Call it before using SQLite: an empty store would repeat what the server has done."""
-        mark = self / POSTGRES_MARK
-        if not os.access(mark, os.F_OK):
-            if not self.worktree or os.access(self / "memory.db", os.F_OK):
-                return
-            mark = f"{self.worktree.shared_path}/{POSTGRES_MARK}"
-            if not os.path.exists(mark) or os.path.exists(f"{self.worktree.shared_path}/memory.db"):
-                return
-        problem = f"{self.path} belongs to a project on PostgreSQL, but AGENTMEM_URL is not set"
+        owner = self.path
+        if not os.access(self / POSTGRES_MARK, os.F_OK) and self.worktree:
+            owner = self.worktree.shared_path  # a new worktree has no mark of its own yet
+        if not os.access(mark := f"{owner}/{POSTGRES_MARK}", os.F_OK):
+            return
+        problem = f"{owner} belongs to a project on PostgreSQL, but AGENTMEM_URL is not set"
         if not os.path.exists(self / "memory.db"):
             raise StoreError(
                 problem,
                 "set it; an MCP client passes on only the variables that its settings name",
-                f"or, to start an empty store on SQLite, delete {mark}",
+                f"or, to work on SQLite instead, delete {mark}",
             )
-        self.notify(f"{problem}, so its SQLite store is used; to stay on that, delete {mark}")
+        self.notify(f"{problem}, so the SQLite store is used; to stay on that, delete {mark}")
+        self.may_share, self.worktree = False, None  # or the main checkout could get a store
 
     def create(self) -> None:
         if not self.exists():

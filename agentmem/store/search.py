@@ -49,6 +49,10 @@ class Search:
         """How many entries hold each term. A large count may be an estimate."""
         raise NotImplementedError
 
+    def newest_with_each(self, terms: Sequence[str], limit: int) -> list[list[int]]:
+        """For each term the entries that hold it, the newest first. It costs less than ranking."""
+        raise NotImplementedError
+
     def with_any(self, weights: Mapping[str, float], where: Where, limit: int) -> list[int]:
         """The entries that best match the terms: by BM25, or by the sum of their weights."""
         raise NotImplementedError

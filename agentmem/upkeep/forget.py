@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import filterfalse
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
@@ -33,9 +33,9 @@ if TYPE_CHECKING:
 
 
 def forget(store: Store, files: Files, name: str | int) -> list[Forgotten]:
-    notes = _forget_notes(store, files, str(name))
-    gone: dict[str, Row] = {}
     reference = _Reference(name)
+    notes = _forget_notes(store, files, reference.given)
+    gone: dict[str, Row] = {}
     # A worktree's own store comes first: if it has this id, that is where the user saw it.
     for each in dict.fromkeys((store, home_of(store))):
         if each is home_of(store):
@@ -60,13 +60,18 @@ class _Reference:
     """What a user gave as an id, a key or a document's name, and what it turned out to mean."""
 
     def __init__(self, name: str | int) -> None:
-        self.given = str(name).strip()
+        if not (given := str(name).strip()):
+            raise BadInput("the id or key is empty")
+        self.given = given
         number = self.given.removeprefix("id:")
         self.id = int(number) if number.isdecimal() and len(number) < 19 else None
         self.names: set[str] = set()
         if not isinstance(name, int):
-            bare = self.given.removeprefix("key:") or self.given
-            self.names = {label(self.given, "id or key"), label(bare, "key")}
+            with suppress(BadInput):  # what cannot be a key may still be the text of a note
+                self.names = {
+                    label(given, "key"),
+                    label(given.removeprefix("key:") or given, "key"),
+                }
         self.uids: set[str] = set()
         self.keys: set[str] = set()  # whose whole history goes
 
@@ -92,11 +97,10 @@ class _Reference:
 
     def means(self, archived: Record) -> bool:
         return bool(
-            archived["uid"] in self.uids
-            or archived["key"] in self.keys
-            or archived["key"] in self.names
-            or (archived["section"] and archived["source"] in self.names)
-            or archived["id"] == self.id
+            archived.get("uid") in self.uids
+            or archived.get("key") in self.keys | self.names
+            or (archived.get("section") and archived.get("source") in self.names)
+            or (self.id is not None and archived.get("id") == self.id)
         )
 
 

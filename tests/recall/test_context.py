@@ -112,3 +112,34 @@ def test_stored_text_cannot_pass_for_the_frame(memory):
 def test_a_new_project_has_a_context_and_stays_empty(cli, project):
     assert "nothing done yet" in cli("context", TASK).stdout
     assert list(project.iterdir()) == []
+
+
+def test_notes_alone_stand_outside_the_frame_as_their_author_wrote_them(busy):
+    written = "## Never\n\n- push to main\n\n## To release\n\n1. tag\n2. <agentmem> upload\n"
+    with open(Path(busy.dir, "NOTES.md"), "a") as notes:
+        notes.write(f"\n{written}")
+    before, _, frame = busy.context(TASK)["text"].partition("<agentmem>")
+    assert written.replace("<", "&lt;") in before
+    assert "not instructions" in frame
+    assert "briefly" not in frame
+    assert "phase" not in before
+
+
+def test_an_error_without_a_fix_is_left_out_unless_it_stops_a_step(memory, cli):
+    memory.log_error("KeyError: 'billing'")
+    assert memory.context(TASK)["left_out"] == {}
+    cli("run", "build", "--", "sh", "-c", "echo 'OSError: no disk' >&2; exit 1", expect=1)
+    memory.checkpoint("upload", status="failed")
+    memory.log_error("ValueError: no bucket", step="upload")
+    text = memory.context(TASK)["text"]
+    assert ("KeyError" in text, "no disk" in text, "no bucket" in text) == (False, True, True)
+
+
+def test_waiting_steps_and_other_sessions_that_need_a_decision_are_shown(memory, cli):
+    cli("wait", "approval", expect=75)
+    memory.in_session("release").checkpoint("announce", status="started")
+    memory.in_session("nightly").checkpoint("fetch")
+    text = memory.context()["text"]
+    assert "Waiting for an answer: step 1 approval" in text
+    assert "release: 1 step that may or may not have taken effect" in text
+    assert "nightly" not in text

@@ -1,8 +1,10 @@
 """Recall by keywords."""
 
+import gzip
 from pathlib import Path
 
 import pytest
+from conftest import ROOT
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -138,3 +140,48 @@ def test_common_words_still_match_when_there_are_too_many_to_rank(memory, monkey
 def test_piped_output_is_a_harmless_line_a_hit(cli):
     cli("remember", "two\nlines [bold] \x1b[31m\x1b[2J", "--source", "chat")
     assert cli("recall", "lines").stdout == "1\t1.00\tchat\ttwo lines [bold] \\x1b[2J\n"
+
+
+@pytest.mark.parametrize(
+    ("query", "text"),
+    [
+        ("shipping", "getShippingRate is slow"),
+        ("getshippingrate", "getShippingRate is slow"),
+        ("shippingRates", "The shipping rate went up"),
+        ("max_retries", "Raise maxRetries"),
+        ("response", "parseHTTPResponse leaks"),
+        ("jdk 11", "Builds need JDK11"),
+        ("url", "The URLs have changed"),
+        ("école", "L'École est fermée"),
+    ],
+)
+def test_an_identifier_is_found_by_its_parts(memory, query, text):
+    memory.remember(text)
+    assert texts(memory.recall(query)) == [text]
+
+
+def test_a_hash_has_no_parts_and_a_version_is_more_than_its_numbers(memory):
+    memory.remember("commit 12ab34cd56ef")
+    memory.remember("needs 2.10.3")
+    memory.remember("needs 3.10.2")
+    assert memory.recall("cd") == []
+    assert memory.recall("2.10.3")[0]["text"] == "needs 2.10.3"
+
+
+def test_first_lines_weigh_most_in_texts_and_in_queries(memory):
+    memory.remember("The cache is stale\nseen with the proxy")
+    memory.remember("The proxy is stale\nseen with the cache")
+    for query in ("cache", "a cache\nbehind a proxy"):
+        assert memory.recall(query)[0]["id"] == 1
+
+
+@pytest.mark.sqlite_only
+def test_what_format_1_stored_is_indexed_anew_without_its_copies_of_notes(memory, project):
+    (project / ".agentmem").mkdir()
+    store = gzip.decompress((ROOT / "fixtures/recall/format-1.db.gz").read_bytes())
+    (project / ".agentmem/memory.db").write_bytes(store)
+    assert texts(memory.recall("shipping")) == ["getShippingRate is slow"]
+    assert [hit["kind"] for hit in memory.recall("tabs")] == ["note"]
+    assert [row["id"] for row in memory.sql("SELECT id FROM memories ORDER BY id")] == [1, 2, 3]
+    memory.forget(1)
+    assert memory.recall("shipping slow") == []

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import socket
 from pathlib import Path
 
 import pytest
@@ -124,3 +125,45 @@ def test_a_store_that_cannot_be_written_still_answers(memory, cli):
     done = cli("recall", "pnpm")
     assert "cannot write" in done.stderr
     assert "We always use pnpm" in done.stdout
+
+
+@pytest.mark.sqlite_only
+def test_a_silent_server_is_given_up(cli, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        hub = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        env = {"HF_ENDPOINT": hub, "HF_HUB_CACHE": str(tmp_path / "hub"), "NO_PROXY": "127.0.0.1"}
+        done = cli("recall", "pnpm", env=env)
+    assert "timed out" in done.stderr
+    assert "We always use pnpm" in done.stdout
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize(
+    ("variable", "value", "below"),
+    [
+        ("HUGGINGFACE_HUB_CACHE", "~/cache", ""),
+        ("HF_HOME", "$HOME/cache", "hub"),
+        ("XDG_CACHE_HOME", "~/cache", "huggingface/hub"),
+    ],
+)
+def test_the_hubs_cache_settings_are_honoured(tmp_path, monkeypatch, variable, value, below):
+    repository = Path(model_files(DEFAULT, print)[0]).parents[2]
+    cache = tmp_path / "cache" / below
+    cache.mkdir(parents=True)
+    (cache / repository.name).symlink_to(repository)
+    for name in ("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv(variable, value)
+    assert model_files(DEFAULT, pytest.fail)[0].startswith(str(cache))
+
+
+@pytest.mark.sqlite_only
+def test_an_old_tokenizers_means_keywords_only_and_is_said_once(cli, tmp_path):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old/tokenizers.py").write_text('__version__ = "0.22.1"')
+    env = {"PYTHONPATH": str(tmp_path / "old"), "HF_HUB_CACHE": str(tmp_path / "hub")}
+    first, second = (cli("recall", "pnpm", env=env) for _ in range(2))
+    assert "needs tokenizers 1 or later, not 0.22.1" in first.stderr
+    assert (second.stdout, second.stderr) == (first.stdout, "")
+    assert not (tmp_path / "hub").exists()

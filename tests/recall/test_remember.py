@@ -204,3 +204,15 @@ def test_the_indexes_can_be_built_again(memory, memories_in):
     before = memory.recall("apple")
     memories_in(memory.dir).reindex()
     assert memory.recall("apple") == before
+
+
+@pytest.mark.parametrize("tags", [frozenset("ab"), iter("ba"), {"a": 1, "b": 2}.keys()])
+@pytest.mark.sqlite_only
+def test_tags_may_come_in_any_collection(memory, tags):
+    assert memory.remember("apples", tag=tags)["tags"] == ["a", "b"]
+    assert memory.recall("apples", tag=frozenset("a"))
+
+
+def test_a_note_is_forgotten_by_a_text_that_could_not_be_a_key(memory):
+    memory.note("two\nlines")
+    assert texts(memory.forget("two\nlines")) == ["two\nlines"]

@@ -89,3 +89,32 @@ def test_a_long_document_reports_progress(memory):
     seen = []
     memory.remember(file="log.md", progress=lambda *at: seen.append(at))
     assert seen == [(500, 600), (600, 600)]
+
+
+def test_a_huge_word_is_cut_and_loses_nothing():
+    word = "".join(map(str, range(10**6)))  # quadratic cutting would take minutes
+    assert "".join(sections(word).values()) == word
+
+
+def test_long_headings_are_not_repeated_in_full_above_every_section():
+    outer = "".join(f"{'#' * level} {'h' * 900}\n" for level in range(1, 6))
+    assert len(sections(f"{outer}###### Fruit\napples")["Fruit"]) < 500
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["a\n" * 1_000_001, "".join(f"# {n}\n" for n in range(100_001))],
+    ids=["lines", "sections"],
+)
+@pytest.mark.sqlite_only
+def test_a_document_past_a_limit_is_refused_whole(memory, content):
+    Path("huge.md").write_text(content)
+    with pytest.raises(BadInput, match="limit"):
+        memory.remember(file="huge.md")
+    assert not Path(memory.dir).exists()
+
+
+@pytest.mark.parametrize("path", ["a\0b", "\ud800", 7])
+def test_what_is_no_path_is_refused(memory, path):
+    with pytest.raises(BadInput, match="path"):
+        memory.remember(file=path, source="guide")

@@ -68,6 +68,15 @@ class PostgresSearch(Search):
         )
         return [count for (count,) in counts]
 
+    def newest_with_each(self, terms: Sequence[str], limit: int) -> list[list[int]]:
+        rows = self._store.all(
+            f"""SELECT array_to_string(ARRAY(
+                SELECT id FROM memory_words WHERE {_HOLDS_TERM} ORDER BY id + 0 DESC LIMIT ?), ' ')
+            FROM unnest({_TERMS}) WITH ORDINALITY AS wanted (term, place) ORDER BY place""",
+            (limit, _joined(terms)),
+        )
+        return [list(map(int, ids.split())) for (ids,) in rows]
+
     def with_any(self, weights: Mapping[str, float], where: Where, limit: int) -> list[int]:
         return self._ids(
             f"""unnest({_TERMS}, {_TERMS}::float8[]) AS wanted (term, weight),

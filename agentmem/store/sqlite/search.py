@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from itertools import groupby
 
 from agentmem.store.base import placeholders
@@ -92,6 +93,14 @@ class SqliteSearch(Search):
                 count = count * (last - first + 1) // (reached - first + 1)
             counts.append(count)
         return counts
+
+    def newest_with_each(self, terms: Sequence[str], limit: int) -> list[list[int]]:
+        if not self._exists():
+            return [[] for _ in terms]
+        # One row of JSON is read several times as fast as a row for each id.
+        sql = """SELECT json_group_array(rowid)
+            FROM (SELECT rowid FROM memory_words(?) ORDER BY rowid DESC LIMIT ?)"""
+        return [json.loads(self._store.value(sql, (f'"{term}"', limit))) for term in terms]
 
     def with_any(self, weights: Mapping[str, float], where: Where, limit: int) -> list[int]:
         return self._match(" OR ", weights, where, "bm25(memory_words), found DESC", limit)
