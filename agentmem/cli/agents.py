@@ -60,7 +60,7 @@ def setup(
     if remove:
         left_off, edits = set(PARTS), plan_removal(host, root)
     else:
-        left_off = (parts_off(host, root) | parts_named(off)) - parts_named(on)
+        left_off = (parts_off(root) | parts_named(off)) - parts_named(on)
         place = ["--dir", call.project.dir] if call.dir else []
         place += ["--session", call.project.session] if call.session else []
         edits = plan_setup(host, root, place, left_off)

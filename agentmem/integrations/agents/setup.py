@@ -78,22 +78,22 @@ def project_root() -> Path:
     return next(f for f in upward if (f / ".agentmem").is_dir() or f == Path(checkout))
 
 
-def parts_off(host: Host, root: Path) -> set[str]:
+def parts_off(root: Path) -> set[str]:
     """Those that an earlier setup left off."""
-    return parts_named(name for found in _installed(host, root) for name in found.off)
+    hooks = [found for ours in _set_up(root).values() for found in ours]
+    return parts_named(name for found in hooks for name in found.off)
 
 
 def plan_setup(host: Host, root: Path, place: list[str], off: set[str]) -> list[Edit]:
-    """`place` holds the options that name a folder or a session.
+    """`place` holds the options that name a folder or a session. Without any, earlier ones stay.
 
     The other agents that are set up are brought along, since one may read another's guide.
     """
-    edits = _edits_to_install(host, root, place, off)
-    for other in HOSTS.values():
-        with suppress(BadInput):  # its own setup says what is wrong with its files
-            if other != host and not all(found.is_users for found in _installed(other, root)):
-                edits += _edits_to_install(other, root, place, parts_off(other, root))
-    return _effective(edits)
+    set_up = _set_up(root)
+    hosts = dict.fromkeys([host, *set_up])
+    earlier = (found.options for each in hosts for found in set_up.get(each, []))
+    options = f" {shlex.join(place)}" if place else next(filter(None, earlier), "")
+    return _effective([edit for each in hosts for edit in _installing(each, root, options, off)])
 
 
 def plan_removal(host: Host, root: Path) -> list[Edit]:
@@ -101,31 +101,40 @@ def plan_removal(host: Host, root: Path) -> list[Edit]:
     # The file stays ignored for as long as it holds anything.
     if LOCAL_SETTINGS in host.settings and not edits[-1].after:
         edits.append(Edit(root / ".claude/.gitignore", lambda text: text.replace(_IGNORED, "")))
-    return _effective([*edits, Edit(root / host.guide, partial(_with_guide, None))])
+    in_use = {(root / other.guide).resolve() for other in _set_up(root) if other != host}
+    if (root / host.guide).resolve() not in in_use:
+        edits.append(Edit(root / host.guide, partial(_with_guide, None)))
+    return _effective(edits)
 
 
-def _edits_to_install(host: Host, root: Path, place: list[str], off: set[str]) -> list[Edit]:
-    ours = [found for found in _installed(host, root) if not found.is_users]
-    launcher = next((each.launcher for each in ours if each.launcher != "agentmem"), "agentmem")
-    options = ["--off", ",".join(part for part in PARTS if part in off)] if off else []
-    command = f"{launcher} {shlex.join([*place, 'hook', *options])}"
-    edits = [Edit(root / name, partial(with_hooks, host, command, off)) for name in host.settings]
+def _installing(host: Host, root: Path, options: str, off: set[str]) -> list[Edit]:
+    parts = f" --off {','.join(part for part in PARTS if part in off)}" if off else ""
+    edits, launcher = [], "agentmem"
+    for name in host.settings:  # a launcher passes from the shared file to the personal one
+        launchers = (found.launcher for found in _our_hooks(host, root / name))
+        launcher = next((each for each in launchers if each != "agentmem"), launcher)
+        command = f"{launcher}{options} hook{parts}"
+        edits.append(Edit(root / name, partial(with_hooks, host, command, off)))
     if LOCAL_SETTINGS in host.settings and _git_would_show(root, LOCAL_SETTINGS):
         edits.append(Edit(root / ".claude/.gitignore", _with_ignored_settings))
-    guide = GUIDE.format(agentmem=shlex.join(["agentmem", *place]))
+    guide = GUIDE.format(agentmem=f"agentmem{options}")
     return [*edits, Edit(root / host.guide, partial(_with_guide, guide))]
 
 
-def _installed(host: Host, root: Path) -> list[Installed]:
-    found: list[Installed] = []
+def _set_up(root: Path) -> dict[Host, list[Installed]]:
+    """The agents that have hooks of ours."""
+    set_up = {}
+    for host in HOSTS.values():
+        with suppress(BadInput):  # that agent's own setup says what is wrong with its files
+            if ours := [each for name in host.settings for each in _our_hooks(host, root / name)]:
+                set_up[host] = ours
+    return set_up
 
-    def read(text: str) -> str:
-        found.extend(installed_hooks(host, text))
-        return text
 
-    for name in host.settings:
-        Edit(root / name, read)
-    return found
+def _our_hooks(host: Host, path: Path) -> list[Installed]:
+    # An edit reads the file in any encoding, and names it if its shape is wrong.
+    text = Edit(path, partial(without_hooks, host)).before
+    return [found for found in installed_hooks(host, text) if not found.is_users]
 
 
 def _effective(edits: list[Edit]) -> list[Edit]:

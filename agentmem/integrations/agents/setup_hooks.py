@@ -16,6 +16,7 @@ from agentmem.values.json import parse_json
 
 _OUR_COMMAND = re.compile(r"""\bagentmem['"]?(?P<options> --.*)? hook(?!\S)""")
 _OFF = re.compile(r" --off[ =]([\w,]+)")
+_PLACE = re.compile(r""" --(?:dir|session)[ =](?:"[^"]*"|'[^']*'|\S)+""")
 _COMPOUND = re.compile(r"""(?:[^;&|\n'"]|'[^']*'|"[^"]*")*+[;&|\n]""")
 
 
@@ -41,6 +42,11 @@ class Installed(NamedTuple):
         assert found
         end = found.start("options") if found["options"] else found.end() - len(" hook")
         return self.command[:end]
+
+    @property
+    def options(self) -> str:
+        """Those that name a folder or a session, as they are written, each after a blank."""
+        return "".join(_PLACE.findall(self.command, len(self.launcher)))
 
     @property
     def off(self) -> list[str]:

@@ -194,8 +194,8 @@ def test_a_command_that_does_more_than_call_the_hook_is_the_users(cli):
 
 def test_parts_stay_off_until_they_are_switched_on(cli):
     cli("setup", "codex", "--off", "guard,handoffs", "--off", "Errors")
-    again = cli.json("setup", "codex")
-    assert again["changes"] == []
+    again = cli.json("setup", "gemini")
+    assert cli.json("setup", "codex")["changes"] == []
     assert [part for part, on in again["parts"].items() if on] == ["context", "recall"]
     assert not {"PreToolUse", "PostToolUse"} & commands(".codex/hooks.json").keys()
 
@@ -213,6 +213,7 @@ def test_what_the_first_release_wrote_is_brought_up_to_date(cli):
     write("AGENTS.md", guide)
 
     assert "trust the new hooks" in cli("setup", "claude-code", "--session", "big").stderr
+    assert cli.json("setup", "codex")["changes"] == []
     command = ["agentmem --session big hook"]
     assert commands() == commands(LOCAL) == dict.fromkeys(CLAUDE_EVENTS, command)
     assert commands(".codex/hooks.json")["Stop"] == command
@@ -236,3 +237,20 @@ def test_comments_in_the_settings_of_gemini_cli_stay(cli):
     assert json.loads(text)["hooks"]["AfterAgent"][0]["hooks"][0]["timeout"] == 10_000
     cli("setup", "gemini", "--remove")
     assert Path(".gemini/settings.json").read_text() == theirs
+
+
+def test_a_guide_that_two_agents_share_stays_for_the_other(cli):
+    write("AGENTS.md", "# Rules\n")
+    Path("GEMINI.md").symlink_to("AGENTS.md")
+    cli("setup", "codex")
+    cli("setup", "gemini")
+    cli("setup", "gemini", "--remove")
+    assert Path("AGENTS.md").read_text().count("## Project memory") == 1
+
+
+def test_a_personal_path_stays_out_of_the_shared_settings(cli):
+    own = '/home/me/bin/agentmem --dir "$HOME/my memory" hook'
+    write(LOCAL, json.dumps({"hooks": {"Stop": [{"hooks": [{"command": own}]}]}}))
+    cli("setup", "claude-code")
+    assert commands(LOCAL)["PreToolUse"] == [own]
+    assert commands()["PreToolUse"] == [own.removeprefix("/home/me/bin/")]
