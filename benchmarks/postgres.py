@@ -1,6 +1,6 @@
 """Measures steps on PostgreSQL: their speed, and that killed workers make no item run twice.
 
-    python benchmarks/postgres.py [--dbos PYTHON] [--only speed|workers] [--items N]
+    python benchmarks/postgres.py [--dbos PYTHON] [--only speed|commands|workers] [--items N]
     python benchmarks/postgres.py --recall DATA
 
 It starts its own server, with default settings, from the binaries that the tests use. PYTHON is
@@ -22,6 +22,11 @@ from statistics import median
 
 ROUNDS = 7
 STEPS = 1000
+PROCESSES = 30
+BARE_INSERT = """import os, psycopg
+with psycopg.connect(os.environ["AGENTMEM_URL"]) as connection:
+    connection.execute("INSERT INTO bare VALUES (1)")
+os._exit(0)"""
 KILLS = 8
 PAGE = 25
 LEASE_TIMEOUT = "5s"  # the default would only add to the wait at the end
@@ -121,6 +126,29 @@ def report_speed(scratch: Path, dbos: str | None) -> None:
         )
 
 
+def report_commands(scratch: Path) -> None:
+    """Whole processes, in turn, so that noise hits all alike."""
+    agentmem = str(Path(sys.executable).with_name("agentmem"))
+    commands = {
+        "bare insert": [sys.executable, "-c", BARE_INSERT],
+        "checkpoint": [agentmem, "checkpoint", "step{}"],
+        "done": [agentmem, "done", "step{}"],
+        "run -- true": [agentmem, "run", "run{}", "--", "true"],
+    }
+    place = {"cwd": tempfile.mkdtemp(dir=scratch), "env": os.environ | {"AGENTMEM_PROJECT": "cli"}}
+    times = {name: [] for name in commands}
+    for number in range(PROCESSES + 1):
+        for name, words in commands.items():
+            words = [word.format(number) for word in words]
+            start = time.perf_counter()
+            subprocess.run(words, check=True, capture_output=True, **place)
+            times[name].append((time.perf_counter() - start) * 1000)
+    print(f"One command as a process: median of {PROCESSES}")
+    medians = {name: median(each[1:]) for name, each in times.items()}  # The first one creates.
+    for name, took in medians.items():
+        print(f"  {name:12} {took:5.0f} ms   {took / medians['bare insert']:.2f} times the insert")
+
+
 def report_sweep(scratch: Path, items: int, size: int, kills: int) -> bool:
     os.environ["AGENTMEM_PROJECT"] = f"sweep_{size}_{kills}"
     effects = scratch / os.environ["AGENTMEM_PROJECT"]
@@ -166,7 +194,8 @@ def settle(scratch: Path, effects: Path) -> tuple[int, int]:
             time.sleep(0.2)
         happened = {f"item/{name}" for name in effects.read_text().split()}
         for step in where["unknown"]:
-            memory.checkpoint(step["name"], status="done" if step["name"] in happened else "failed")
+            is_done = step["name"] in happened
+            memory.settle(step["name"], done=is_done, failed=not is_done)
     return len(where["unknown"]), where["done"]
 
 
@@ -184,7 +213,7 @@ def report_recall(scratch: Path, data: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--dbos", metavar="PYTHON")
-    parser.add_argument("--only", choices=("speed", "workers"))
+    parser.add_argument("--only", choices=("speed", "commands", "workers"))
     parser.add_argument("--items", type=int, default=10_000)
     parser.add_argument("--recall", metavar="DATA", type=Path)
     options = parser.parse_args()
@@ -205,9 +234,12 @@ def main() -> None:
         if options.recall:
             report_recall(Path(folder), options.recall)
             return
-        if options.only != "workers":
+        if options.only in (None, "speed"):
             report_speed(Path(folder), options.dbos)
-        if options.only != "speed":
+        if options.only in (None, "commands"):
+            server.execute("CREATE TABLE bare (number integer)")
+            report_commands(Path(folder))
+        if options.only in (None, "workers"):
             print(f"{options.items:,} items in one session, each worker with its own folder")
             sweeps = ((1, 0), (4, 0), (16, 0), (16, KILLS))
             sound = [report_sweep(Path(folder), options.items, *sweep) for sweep in sweeps]

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from agentmem.exceptions import BadInput
-from agentmem.layers.notes import BUDGET
+from agentmem.layers.note_prompt import BUDGET
 from agentmem.layers.state import SHOWN_KEYS
 from agentmem.steps.table import Table
 from agentmem.store.base import EVERYTHING, Damaged

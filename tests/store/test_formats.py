@@ -160,6 +160,13 @@ def test_a_step_that_the_old_release_still_runs_is_not_repeated(old_process, cli
     assert cli(*job).stdout == "hello\n" and cli.json("show", "greet", *job[2:4])["number"] == 1
 
 
+def test_the_old_release_can_no_longer_write_the_markdown_files(old_process, cli):
+    """It would publish private errors. This is the query with which it begins."""
+    cli("sessions")
+    with pytest.raises(Exception, match=r"no such table|does not exist"):
+        old_process("SELECT revision FROM layers WHERE name = 'errors'")
+
+
 def test_a_step_that_the_old_release_adds_after_the_upgrade_counts(old_process):
     with Memory(session="release") as memory:
         memory.sessions()

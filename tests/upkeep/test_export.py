@@ -100,7 +100,6 @@ def test_every_column_is_exported_or_derived():
         "SELECT t.name, c.name FROM sqlite_master t, pragma_table_info(t.name) c"
     ):
         derived = table in (
-            "layers",
             "revisions",
             "payload_uses",
             "recall_marks",

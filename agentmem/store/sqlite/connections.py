@@ -25,6 +25,18 @@ def connect(path: str) -> sqlite3.Connection:
     )
 
 
+def as_unchanging(path: str) -> str | None:
+    """How to open a database in a read-only folder, or None if it needs no other way.
+
+    Even a reader of a WAL database makes files beside it, unless told that it cannot change.
+    """
+    if os.access(os.path.dirname(path), os.W_OK) or os.path.exists(f"{path}-wal"):
+        return None
+    from pathlib import Path
+
+    return f"{Path(path).as_uri()}?immutable=1"
+
+
 def format_of(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 

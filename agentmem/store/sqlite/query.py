@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from sqlite_utils import Database
 
 from agentmem.exceptions import BadInput
-from agentmem.store.sqlite.connections import empty_database
+from agentmem.store.sqlite.connections import as_unchanging, empty_database
 from agentmem.store.views import views
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ def _shared_store(store: SqliteStore) -> str | None:
     if not worktree or not os.path.exists(path := f"{worktree.shared_path}/memory.db"):
         return None
     worktree.shared.all("SELECT 1")
-    return path
+    return as_unchanging(path) or path
 
 
 def _only_reading(action: int, table: str | None, *_: object) -> int:

@@ -12,6 +12,7 @@ from agentmem.store.base import FORMAT, Damaged, Store
 from agentmem.store.sqlite.connections import (
     SETTINGS,
     SIDES,
+    as_unchanging,
     connect,
     create_database,
     empty_database,
@@ -157,12 +158,9 @@ class SqliteStore(Store):
         try:
             return self._prepared(connect(self.path))
         except sqlite3.OperationalError:
-            if os.access(self.folder.path, os.W_OK) or os.path.exists(f"{self.path}-wal"):
+            if not (address := as_unchanging(self.path)):
                 raise
-        # Even a reader of a WAL database makes files beside it, unless told that it cannot change.
-        from pathlib import Path
-
-        return self._prepared(connect(f"{Path(self.path).as_uri()}?immutable=1"))
+        return self._prepared(connect(address))
 
     def explain(self, error: sqlite3.DatabaseError) -> AgentmemError:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
