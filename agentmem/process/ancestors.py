@@ -30,7 +30,8 @@ def has_ended(mark: str) -> bool:
         return True
     except PermissionError:
         pass
-    return False
+    # In a container, nothing may ever collect a process that has died.
+    return _status(int(pid))[1:2] == ["Z"]
 
 
 def _id_space() -> str:
@@ -50,11 +51,16 @@ def _ancestors() -> Iterator[tuple[int, str]]:
             pass
         return
     pid = os.getppid()
-    while pid:
-        try:
-            with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-                name, _, rest = file.read().partition(b"(")[2].rpartition(b")")
-        except OSError:
-            return
-        yield pid, os.fsdecode(name)
-        pid = int(rest.split()[1])
+    while status := _status(pid):
+        yield pid, status[0]
+        pid = int(status[2])
+
+
+def _status(pid: int) -> list[str]:
+    """Its name, its state and its parent's id, as Linux tells them, or nothing."""
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
+            name, _, rest = os.fsdecode(file.read()).partition("(")[2].rpartition(")")
+    except OSError:
+        return []
+    return [name, *rest.split()[:2]]

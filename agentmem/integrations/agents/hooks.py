@@ -39,6 +39,7 @@ PARTS = {
 MAX_BYTES = 10_000
 _PERSONAL_BYTES = 5000  # of that, for handoffs and outward calls
 _MOST_CALLS = 15
+_STEP_TOOLS = [events.OUR_TOOLS + name for name in ("begin", "checkpoint", "pending", "settle")]
 
 
 def parts_named(names: Iterable[str]) -> set[str]:
@@ -106,7 +107,7 @@ class Hook:
 
     def _before_tool(self) -> Record | None:
         event = self._event
-        if event.tool.startswith(events.OUR_TOOLS) and event.call_id and event.conversation:
+        if event.tool in _STEP_TOOLS and event.call_id and event.conversation:
             # Claude Code tells an MCP server the id of a call, but not of its conversation.
             record_parent(self._folder, event.call_id, event.conversation)
         reason = self._attempt(lambda: self._guard().before(), "guard")

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -90,7 +91,10 @@ class Claude(Conversation):
 
     def die(self):
         self.host.kill()
-        self.host.communicate()
+        if sys.platform == "linux":  # as in a container, where nothing collects it
+            os.waitid(os.P_PID, self.host.pid, os.WEXITED | os.WNOWAIT)
+        else:
+            self.host.wait()
 
 
 @pytest.mark.sqlite_only

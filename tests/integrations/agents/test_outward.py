@@ -72,7 +72,7 @@ mail -H
 sendmail -bp
 curl -s https://api.github.com/repos/acme/shop/issues
 curl -G https://api.github.com/search/issues -d q=bug
-curl -X POST localhost:8000/api/orders -d '{"n": 1}'
+curl -X POST localhost:8000/messages/send -d '{"n": 1}'
 curl -d '{"query": "{ viewer { login } }"}' https://api.github.com/graphql
 aws ses list-identities
 aws ses send-email help

@@ -59,7 +59,7 @@ def _curl(call: Invocation) -> Action | None:
     method = call.value("-X", "--request") or "POST"
     if not data or method.upper() != "POST" or call.has("-G", "--get"):
         return None
-    for url in call.operands(" ".join([*_CURL_DATA, "-H --header"])):
+    for url in call.operands(" ".join([*_CURL_DATA, "-H --header -u --user"])):
         if url.startswith(("smtp://", "smtps://")):
             return Action("send mail", url, call.values("--mail-rcpt"), data)
         if url.startswith("https://api.github.com/"):
@@ -70,7 +70,8 @@ def _curl(call: Invocation) -> Action | None:
             except (ValueError, TypeError):
                 return api_action(url.split("/", 3)[3], {}, " ".join(data))
         is_webhook = url.startswith("$") and "WEBHOOK" in url.upper()
-        if is_webhook or any(part in url for part in _SENDING_URLS):
-            host = url.rpartition("://")[2].partition("/")[0].rpartition("@")[2]
+        host = url.split("://", 1)[-1].partition("/")[0].rpartition("@")[2]
+        is_test = host.startswith(("localhost", "127.", "0.0.0.0", "[::1]"))
+        if is_webhook or (not is_test and any(part in url for part in _SENDING_URLS)):
             return Action(f"send a message through {host}", url, data)
     return None

@@ -48,7 +48,8 @@ _MANIFESTS = {
 
 def action_of(call: Invocation) -> Action | None:
     operands = _after_the_verb(call)
-    if operands is None or call.has("-h") or (call.has("-n") and call.command.program != "poetry"):
+    is_dry_run = call.has("-n") and call.command.program in ("cargo", "dart", "flutter")
+    if operands is None or is_dry_run or call.has("-h"):
         return None
     folder = call.path(call.value(*_FOLDER_OPTIONS) or ".")
     if manifest := call.value("--manifest-path"):
