@@ -1,4 +1,4 @@
-"""Runs a small release, and draws its tree: python docs/tree_picture.py > docs/tree.svg"""
+"""Runs a small job on a good night and a bad one, and draws its tree: python docs/tree_picture.py > docs/tree.svg"""
 
 import io
 import os
@@ -13,21 +13,22 @@ from agentmem import Memory
 from agentmem.cli.tree import paint
 from agentmem.tree.outline import outline
 
-RELEASE = """
-export AGENTMEM_SESSION=release AGENTMEM_DIR=.agentmem
-agentmem run freeze --why "no more merges" -- sleep 0.2
-agentmem run changelog --why "tell users what changed" -- sleep 0.5
-agentmem run test --why "the whole suite" -- sleep 3
-agentmem run build/linux -- sleep 1.8 & sleep 0.2
-agentmem run build/macos -- sleep 2.4 & sleep 0.2
-agentmem run build/source -- sleep 0.7 & wait
-agentmem run sign --why "prove that it is ours" -- sleep 0.4
-agentmem run upload --why "publish the packages" --retries 1 -- sh -c '
-  sleep 1; mkdir tried 2> /dev/null || exit 0
+NIGHTLY = """
+agentmem run fetch --why "get today's listings" -- sleep "$FETCH"
+seq 240 | agentmem each score --jobs 8 --retries 1 --retry-delay 0 -- sh -c '
+  sleep 0.05
+  [ "$TROUBLE" ] || exit 0
+  case $0 in
+    *7) mkdir "tried-$0" 2> /dev/null && exit 1 ;;
+    *40 | *80 | *20) echo "ValueError: the listing has no price" >&2; exit 1 ;;
+  esac
+  exit 0' {}
+agentmem run report --why "sum up the scores" -- sleep 0.4
+agentmem run upload --retries 1 --retry-delay 0 -- sh -c '
+  sleep 0.5; [ "$TROUBLE" ] && mkdir tried 2> /dev/null || exit 0
   echo "curl: (22) The requested URL returned error: 503" >&2; exit 22'
-agentmem run mirror/eu -- sleep 0.8 & sleep 0.2
-agentmem run mirror/us -- sleep 1.1 & wait
-agentmem run announce --why "mail 40,000 subscribers" -- sh -c 'sleep 0.6; kill -9 $$'
+agentmem run announce --why "mail 40,000 subscribers" -- sh -c '
+  sleep 0.6; [ -z "$TROUBLE" ] || kill -9 $$'
 """
 
 # Black, red, green, yellow, blue, magenta, cyan and white.
@@ -46,9 +47,14 @@ text {{ font: {char_height}px Menlo, "DejaVu Sans Mono", Consolas, monospace }}
 
 os.environ.pop("AGENTMEM_URL", None)
 with tempfile.TemporaryDirectory() as folder:
-    subprocess.run(["sh", "-c", RELEASE], cwd=folder, capture_output=True)
-    console = Console(file=io.StringIO(), record=True, width=88)
-    with Memory(f"{folder}/.agentmem", "release") as memory:
-        paint(outline(memory._project), console)
+    for night in ({"FETCH": "0.5", "TROUBLE": ""}, {"FETCH": "2", "TROUBLE": "yes"}):
+        environment = os.environ | night | {"AGENTMEM_DIR": f"{folder}/.agentmem"}
+        job = ["agentmem", "job", "nightly", "--", "sh", "-c", NIGHTLY]
+        subprocess.run(job, cwd=folder, env=environment, capture_output=True)
+    console = Console(file=io.StringIO(), record=True, width=92)
+    with Memory(f"{folder}/.agentmem") as memory:
+        [run] = memory.sessions(problems=True)
+        memory.fix(memory.errors("no price")[0]["fingerprint"], "skip listings that are sold out")
+        paint(outline(memory.in_session(run["name"])._project), console)
 picture = console.export_svg(title="agentmem tree", theme=THEME, code_format=TEMPLATE)
 print(re.sub(r' clip-path="[^"]*"', "", picture))

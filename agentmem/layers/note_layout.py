@@ -54,6 +54,14 @@ def with_headings(blocks: list[Block]) -> Iterator[tuple[Block, tuple[Block, ...
         yield block, headings
 
 
+def heading_over(blocks: list[Block], id: str) -> str | None:
+    """The person's heading under which a note stands, if it does."""
+    for block, headings in with_headings(blocks):
+        if block.id == id and headings and not headings[-1].is_our_heading:
+            return headings[-1].name
+    return None
+
+
 def places(blocks: list[Block]) -> list[str]:
     """A name for each block that changes when it is reworded or moved under another heading."""
     return [

@@ -56,6 +56,9 @@ class Needs:
                 lead = [*lead[:1], *(ids if is_whole else ids[-1:])]
                 is_label = ends_as_label or (is_label and len(lead) > len(ids))
 
+    def __contains__(self, id: str) -> bool:
+        return id in self._needs
+
     def size(self, names: Iterable[str]) -> int:
         return sum(self._lengths.get(name, 0) for name in names)
 
@@ -95,8 +98,8 @@ def chosen(notes: Iterable[tuple[str, int, bool]], needs: Needs) -> list[set[str
     for id, length, pinned in notes:
         if id in taken:
             continue
-        needed = needs.of(id) - taken
-        cost = length + needs.size(needed)
+        needed = needs.of(id) - taken if id in needs else set()
+        cost = length + needs.size(needed) if needed else length
         if pinned or cost <= room:
             result.append(needed | {id})
             taken |= result[-1]

@@ -1,23 +1,18 @@
-"""Notes for the prompt, and how NOTES.md is taken in and written.
-
-The table `notes` holds what each note says. The layer's remarks hold the *layout*, which is the
-file's blocks as a person wrote them. A note that `note` adds has no block until the file is edited.
-"""
+"""Notes for the prompt, and how NOTES.md is taken in and written."""
 
 from __future__ import annotations
 
-import json
 import time
 from contextlib import contextmanager
 
 from agentmem.exceptions import BadInput
 from agentmem.layers import note_file, note_layout
-from agentmem.layers.layer import Layer, Unreadable, by_place, revision, size, tidy, touch
-from agentmem.layers.note_file import HEADING, TITLE, Block, NotesDocument, item, note_id
-from agentmem.layers.note_prompt import BUDGET, Needs, chosen, written
+from agentmem.layers.layer import Layer, Unreadable, size, tidy
+from agentmem.layers.note_file import Block, NotesDocument, item, note_id
+from agentmem.layers.note_page import Page
+from agentmem.layers.note_prompt import BUDGET, chosen, written
 from agentmem.layers.note_table import NoteRow, NoteTable
 from agentmem.redaction import redact
-from agentmem.store.folder import replace_file
 from agentmem.values.checks import check_name
 from agentmem.values.text import counted, one_line, typed_prose
 from agentmem.values.times import timestamp
@@ -35,8 +30,6 @@ if TYPE_CHECKING:
 
 __all__ = ["BUDGET", "Notes"]
 
-_LAYOUT = "notes layout"  # has a revision of its own, so that many writes can share one reading
-_ABSENT = "local/NOTES.md.absent"
 _NAMED = 10
 
 
@@ -47,12 +40,13 @@ class Notes(Layer):
     def __init__(self, store: Store, notify: Notify) -> None:
         super().__init__(store, notify)
         self.table = NoteTable(store)
-        self._read: tuple[str, list[Block], Needs] | None = None
+        self._page = Page(self)
+        self._last_prompt: tuple[str, set[str]] = ("", set())  # with the revision that it is of
         self._pinned: dict[str, int] = {}  # the lengths of the pinned notes, during a change
 
     def all(self) -> list[NoteResult]:
         """Oldest first."""
-        prompt, absent = self._prompt(), self._absent()
+        prompt, absent = self._prompt(), self._page.absent()
         return [_result(note, prompt) for note in self.table.all() if note.id not in absent]
 
     def count(self) -> int:
@@ -68,9 +62,9 @@ class Notes(Layer):
         """The prompt's Markdown, the ids of the notes in it, and how many it leaves out."""
         from bisect import bisect_right
 
-        parts, absent = self._chosen(), self._absent()
+        parts, absent = self._chosen(), self._page.absent()
         notes = [note for note in self.table.all() if note.id not in absent]
-        blocks = self._shown(notes)
+        blocks = self._page.shown(notes)
 
         def first(count: int) -> dict[str, str]:
             names = {name for part in parts[:count] for name in part}
@@ -115,15 +109,19 @@ class Notes(Layer):
                     Way("or keep this outside the prompt", "remember", "TEXT"),
                 )
             # It keeps its place in the file, although it is now the newest.
-            blocks = self._with_added(self._layout(), self.table.all()) if old else []
+            blocks = self._page.with_added(self._page.blocks(), self.table.all()) if old else []
             self.table.save(note)
             self.touch()
             if old:
+                if heading := note_layout.heading_over(blocks, id):
+                    self.notify(
+                        f"this note keeps its place in NOTES.md, under {one_line(heading)!r}"
+                    )
                 is_changed = old.shown != note.shown
-                self._save_layout(
+                self._page.save(
                     [item(id, note.shown, b) if is_changed and b.id == id else b for b in blocks]
                 )
-            self._set_absent(self._absent() - {id})
+            self._page.set_absent(self._page.absent() - {id})
         return {**_result(note, set() if id in left else {id}), "left_prompt": left}
 
     def forget(self, reference: str) -> list[NoteResult]:
@@ -132,16 +130,16 @@ class Notes(Layer):
             ids = {note["id"] for note in found}
             for id in ids:
                 self.delete(id)
-            self._save_layout([block for block in self._layout() if block.id not in ids])
+            self._page.save([block for block in self._page.blocks() if block.id not in ids])
         return found
 
     def recount(self) -> None:
-        touch(self.store, _LAYOUT)
+        self._page.touch()
         self.touch(self._outside(self._prompt()) - size(self.store, self.name))
 
     def add_remarks(self, remarks: list[Remark]) -> None:
         try:
-            document = note_file.parse(self._text_of(remarks))
+            document = note_file.parse(self._page.text_of(remarks))
         except Unreadable as problem:
             raise BadInput(f"the text of NOTES.md is too long: {problem}") from None
         self._take_in(document, None)
@@ -152,19 +150,19 @@ class Notes(Layer):
         return note_file.parse(text)
 
     def render(self, revision: str) -> str:
-        self._layout()  # which may turn an earlier format's remarks into notes
-        return note_file.render(revision, self._shown(self.table.all()))
+        self._page.blocks()  # which may turn an earlier format's remarks into notes
+        return note_file.render(revision, self._page.shown(self.table.all()))
 
     def take_in(self, found: Document, base: Document | None) -> list[str]:
         assert isinstance(found, NotesDocument)
         assert base is None or isinstance(base, NotesDocument)
-        is_laid_out = any(map(_is_block, self.remarks()))
+        is_laid_out = self._page.is_stored()
         with self._changing():
             names = {block.name for block in found.blocks}
-            absent = self._absent()
+            absent = self._page.absent()
             if base and not found.removes:
                 absent |= {block.name for block in base.blocks}
-            self._set_absent(absent - names)
+            self._page.set_absent(absent - names)
             if base and is_laid_out and found.blocks == base.blocks:  # the store's may be newer
                 return super().take_in(found, base)
             return self._take_in(found, base)
@@ -197,7 +195,7 @@ class Notes(Layer):
         """The layout stands in for them."""
 
     def _take_in(self, found: NotesDocument, base: NotesDocument | None) -> list[str]:
-        held = self._layout()
+        held = self._page.blocks()
         lost = super().take_in(found, base)
         notes = {note.id: note for note in self.table.all()}
         blocks = _agreeing(found, notes)
@@ -210,8 +208,10 @@ class Notes(Layer):
             held = note_layout.without_places(held, gone)
         held = [block for block in held if not block.id or block.id in notes]
         blocks, listed = note_layout.merged(blocks, held), list(notes.values())
-        if self._with_added(blocks, listed) != self._with_added(self._layout(), listed):
-            self._save_layout(blocks)
+        if self._page.with_added(blocks, listed) != self._page.with_added(
+            self._page.blocks(), listed
+        ):
+            self._page.save(blocks)
         return lost
 
     def _without_undone(self, found: list[Block], held: list[Block]) -> list[Block]:
@@ -224,84 +224,19 @@ class Notes(Layer):
         }
         return note_layout.without_places(found, set(filter(self.was_removed, undone)))
 
-    # The layout.
-
-    def _layout(self) -> list[Block]:
-        return self._layout_and_needs()[0]
-
-    def _layout_and_needs(self) -> tuple[list[Block], Needs]:
-        current = revision(self.store, _LAYOUT)
-        if not self._read or self._read[0] != current:
-            remarks = self.remarks()
-            if not all(map(_is_block, remarks)):
-                with self.write():
-                    self.save_remarks([])
-                    self.add_remarks(remarks)
-                    self.recount()
-                return self._layout_and_needs()
-            lengths = self.table.lengths() if remarks else {}
-            blocks = [
-                Block(place.split(" ")[0], text, place.split(" ")[1]) for place, text in remarks
-            ]
-            blocks = [block for block in blocks if not block.id or block.id in lengths]
-            self._read = (current, blocks, Needs(blocks, lengths))
-        return self._read[1:]
-
-    def _save_layout(self, blocks: list[Block]) -> None:
-        if blocks != self._layout():
-            self.save_remarks([(f"{block.kind} {block.id}", block.source) for block in blocks])
-            touch(self.store, _LAYOUT)
-
-    def _text_of(self, remarks: list[Remark]) -> str:
-        """The file that stored remarks stand for. Format 1 placed each above a note, by its id."""
-        if all(map(_is_block, remarks)):
-            return "\n".join(text for _, text in remarks)
-        notes = self.table.all()
-        texts, lines = by_place(remarks, {note.id for note in notes}), [TITLE, ""]
-        for note in notes:
-            lines += [f"\n{text}\n" for text in texts.get(note.id, [])]
-            lines.append(item(note.id, note.shown).source)
-        lines += [f"\n{text}" for text in texts.get("", [])]
-        return "\n".join(lines).replace("\n\n\n", "\n\n")
-
-    def _with_added(self, blocks: list[Block], notes: list[NoteRow]) -> list[Block]:
-        placed = {block.id for block in blocks}
-        added = [item(note.id, note.shown) for note in notes if note.id not in placed]
-        return note_layout.with_added(blocks, added)
-
-    def _shown(self, notes: list[NoteRow]) -> list[Block]:
-        """The blocks of this checkout's file."""
-        absent = self._absent()
-        blocks = [b for b in self._layout() if b.kind == HEADING or b.name not in absent]
-        blocks = note_layout.without_empty(blocks, lambda heading: heading.name in absent)
-        return self._with_added(blocks, [note for note in notes if note.id not in absent])
-
-    def _absent(self) -> set[str]:
-        """The blocks that a commit has taken out of this checkout. Other branches keep them."""
-        try:
-            with open(self.store.folder / _ABSENT, "rb") as file:
-                return set(json.load(file))
-        except (OSError, ValueError):
-            return set()
-
-    def _set_absent(self, names: set[str]) -> None:
-        if names != self._absent():
-            content = json.dumps(sorted(names)).encode()
-            replace_file(self.store.folder / _ABSENT, content, durable=True)
-
     # The prompt.
 
     def _chosen(self) -> list[set[str]]:
-        absent, needs = self._absent(), self._layout_and_needs()[1]
+        absent, needs = self._page.absent(), self._page.blocks_and_needs()[1]
         return chosen((note for note in self.table.by_priority() if note[0] not in absent), needs)
 
     def _prompt(self) -> set[str]:
         """The ids of the notes in the prompt."""
-        headings = self._layout_and_needs()[1].headings
-        return {name for part in self._chosen() for name in part} - headings - self._absent()
+        headings = self._page.blocks_and_needs()[1].headings
+        return {name for part in self._chosen() for name in part} - headings - self._page.absent()
 
     def _outside(self, prompt: set[str]) -> int:
-        absent = sum(1 for name in self._absent() if self.table.get(name))
+        absent = sum(1 for name in self._page.absent() if self.table.get(name))
         return self.table.count() - len(prompt) - absent
 
     def _pinned_size(self, apart_from: str) -> int:
@@ -311,14 +246,17 @@ class Notes(Layer):
     def _changing(self) -> Iterator[list[str]]:
         """A write that ends by naming the notes that left the prompt or never got into it."""
         with self.write():
-            before, last = self._prompt(), self.table.last_position()
+            known_at, before = self._last_prompt
+            before = before if known_at == self.revision() else self._prompt()
+            last = self.table.last_position()
             self._pinned = self.table.pinned_lengths()
             ids: list[str] = []
             yield ids
             prompt = self._prompt()
             if grown := self._outside(prompt) - size(self.store, self.name):
                 self.touch(grown)
-            older = filter(None, map(self.table.get, before - prompt - self._absent()))
+            self._last_prompt = (self.revision(), prompt)
+            older = filter(None, map(self.table.get, before - prompt - self._page.absent()))
             notes = [*sorted(older, key=lambda note: note.created), *self.table.all(last)]
             left = list({note.id: note for note in notes if note.id not in prompt}.values())
             ids += [note.id for note in left]
@@ -329,10 +267,6 @@ class Notes(Layer):
                     f"so are {counted(more, 'more note')}, as the prompt holds {BUDGET:,} "
                     "characters; agentmem notes lists them"
                 )
-
-
-def _is_block(remark: Remark) -> bool:
-    return " " in remark[0]
 
 
 def _agreeing(found: NotesDocument, notes: dict[str, NoteRow]) -> list[Block]:

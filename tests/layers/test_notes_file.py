@@ -116,6 +116,7 @@ def test_a_long_file_keeps_its_order_and_its_top_reaches_the_prompt(memory, mess
     assert any("more notes" in message for message in messages)
     assert memory.recall("push to main")[0]["text"] == "push to main"
     memory.note("push to main")
+    assert any("under '## Never'" in message for message in messages)
     assert "## Never\n- push to main" in prompt()
 
 
