@@ -7,6 +7,7 @@ import io
 import json
 import zlib
 from collections import deque
+from contextlib import suppress
 from itertools import count
 from tempfile import TemporaryFile
 from typing import IO, TYPE_CHECKING, cast
@@ -87,7 +88,7 @@ class Reader:
                         told = record.get("records")
                         raise BadInput(f"the file should hold {told} records, but holds {so_far}")
                     break
-                yield record
+                yield _from_format_1(record) if header["format"] == 1 else record
         if not self._line:
             raise BadInput("the file is empty")
 
@@ -154,6 +155,16 @@ def _framed(records: Iterable[Record]) -> Iterator[Record]:
         yield record
         written += 1
     yield {"type": "end", "records": written}
+
+
+def _from_format_1(record: Record) -> Record:
+    """A process that outlived its session could make a step its own parent."""
+    if record["type"] == "step":
+        for link in ("parent", "enclosing"):
+            with suppress(KeyError, TypeError):  # The record's own check names such a fault.
+                if record[link] >= record["number"]:
+                    del record[link]
+    return record
 
 
 def _check_header(header: Record) -> None:

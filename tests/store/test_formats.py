@@ -238,6 +238,23 @@ def test_an_export_imports_whole(fixture, cli):
 
 
 @pytest.mark.sqlite_only
+@each_format
+def test_an_export_adds_nothing_to_the_store_that_it_was_made_from(fixture, cli):
+    install(fixture)
+    with Memory(session="release") as memory:
+        assert not any(memory.import_(fixture / "export.jsonl").values())
+        expect_whole(memory, cli)
+
+
+def test_an_old_export_with_a_step_that_is_its_own_parent_imports_whole(cli):
+    export = (FIXTURES[0] / "export.jsonl").read_text()
+    cli("import", "-", stdin=export.replace('"parent":2,', '"parent":3,"enclosing":3,'))
+    assert cli.json("show", "3", "--session", "release")["parent"] is None
+    with Memory(session="release") as memory:
+        assert memory.doctor()["ok"] and len(memory.tree()) == 6
+
+
+@pytest.mark.sqlite_only
 def test_a_store_of_a_newer_release_is_refused_and_left_alone(cli):
     cli("checkpoint", "a")
     with closing(sqlite3.connect(path := Path(".agentmem/memory.db"))) as connection:
