@@ -86,9 +86,8 @@ def each(
         )
         if dry_run:
             for forecast in fan_out.forecasts(groups):
-                output.write_text(
-                    f"would {forecast['action']} {forecast['name']}: {'; '.join(forecast['reasons'])}"
-                )
+                reasons = "; ".join(forecast["reasons"])
+                output.write_text(f"would {forecast['action']} {forecast['name']}: {reasons}")
             return 0
         result = fan_out.run(groups)
     if result["exit_code"] or result["skipped"] or sys.stderr.isatty():

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from agentmem.steps.checkout import Checkout
 
 EMPTY = xxh3_128().hexdigest()
+MAX_DEPTH = 200
 NEVER_COUNTED = (".agentmem", ".git", "__pycache__")
 
 
@@ -48,6 +49,8 @@ def hash_content(
                 while block := file.read(2**20):
                     digest.update(block)
         elif os.path.isdir(path) and (real := os.path.realpath(path)) not in above:
+            if len(above) >= MAX_DEPTH:
+                raise BadInput(f"a folder is nested deeper than the limit of {MAX_DEPTH} levels")
             for name in sorted(os.listdir(path)):
                 if name not in left_out and below + name not in ignored:
                     inner = hashed(os.path.join(path, name), f"{below}{name}/", above | {real})

@@ -394,7 +394,8 @@ class Table:
         """The `name`, `call`, `output`, `ended` and `conversation` of those items that are done,
         have nothing but stdout to replay, and follow nothing that has changed since."""
         changed = """NOT EXISTS (SELECT 1 FROM steps other WHERE other.session = steps.session
-            AND other.changed IS NOT NULL AND other.changed > steps.tick AND other.name <> steps.name
+            AND other.changed IS NOT NULL AND other.changed > steps.tick
+            AND other.name <> steps.name
             AND other.first_done + 0 < coalesce(steps.first_tick, steps.tick) AND {})"""
         return self._store.all(
             f"""SELECT name, call, output, ended, conversation FROM steps

@@ -1,7 +1,7 @@
 """Random scripts, and the small world that they act on.
 
 Every step has one effect: it writes a value to `world/`, made from all that the step may depend on,
-and notes that in a journal. A clean run of a script, without agentmem, says what the world should be.
+and notes that in a journal. A clean run, without agentmem, says what the world should be.
 """
 
 import os
@@ -121,6 +121,7 @@ class World:
         )
         self.earlier.append(name)
         run, effect = f"agentmem run {name} {flag}", f"./effect {name}"
+        python = sys.executable
         if kind in ("stdin", "pipe"):
             self.piped.add(name)
         return {
@@ -130,7 +131,7 @@ class World:
             "folder": f'(cd "$(cat folder)"; {run} -- .{effect} here {needs})',
             "stdin": f"{run} -- {effect} - {needs} < stdin",
             "pipe": f"cat stdin | {run} -- {effect} - {needs}",
-            "function": f"""{sys.executable} function.py {name} '{flag}' "$(cat argument)" {needs}""",
+            "function": f"""{python} function.py {name} '{flag}' "$(cat argument)" {needs}""",
         }[kind]
 
     def _fan_out(self, name, kind):
@@ -143,7 +144,8 @@ class World:
         effect = f"./effect {name}-{item} . {needs}"
         if kind == "each":
             return f"agentmem each {name} {flag} -- {effect} < each.list"
-        return f"cat loop.list | while read -r item; do agentmem run {name}/$item {flag} -- {effect}; done"
+        body = f"agentmem run {name}/$item {flag} -- {effect}"
+        return f"cat loop.list | while read -r item; do {body}; done"
 
     # What happens between two starts
 
