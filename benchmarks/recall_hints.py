@@ -3,12 +3,15 @@
     python benchmarks/recall_hints.py [DATA]
 
 DATA is laid out as for recall.py. Each of its files is a store whose own questions are the related
-prompts. The unrelated ones are those of fixtures/recall/prompts.json, and the questions of the
-files with another name before the dash.
+prompts. The unrelated ones are the coding requests in fixtures/recall/prompts.json, docstrings of
+Python's standard library, and the questions of each other file.
 """
 
 import json
+import random
+import re
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -38,6 +41,12 @@ def fill(project: Project, data: dict) -> list[tuple[str, set[str]]]:
     return [(each["query"], {ids[key] for key in each["relevant"]}) for each in data["questions"]]
 
 
+def docstrings() -> list[str]:
+    files = sorted(Path(sysconfig.get_paths()["stdlib"]).glob("*.py"))
+    found = [text for path in files for text in re.findall(r'(?s)"""(.+?)"""', path.read_text())]
+    return random.Random(1).sample(found, 300)
+
+
 def hinted(project: Project, prompt: str) -> set[str]:
     return {hint.id for hint in hints_for(project.store, project.files, prompt)}
 
@@ -49,10 +58,11 @@ def share(outcomes: list[object]) -> str:
 def main() -> None:
     files = sorted(Path(sys.argv[1]).glob("*.json")) if sys.argv[1:] else []
     sets = {path.stem: json.loads(path.read_bytes()) for path in files}
-    others = {"coding": SHOP["unrelated"]}
-    for name, data in sets.items():
-        others.setdefault(name.split("-")[0], [each["query"] for each in data["questions"]][:200])
     for name in ("shop", *sets):
+        others = {"coding": SHOP["unrelated"], "docstrings": docstrings()}
+        for other in sorted(sets.keys() - {name}):
+            queries = [each["query"] for each in sets[other]["questions"]]
+            others[other] = queries[:200]
         with tempfile.TemporaryDirectory() as folder:
             project = Project(folder, notify=lambda _: None)
             related = fill(project, sets[name]) if name in sets else fill_shop(project)
@@ -60,7 +70,6 @@ def main() -> None:
             stray = (
                 f"{kind} {share([hinted(project, prompt) for prompt in prompts])}"
                 for kind, prompts in others.items()
-                if kind != name.split("-")[0]
             )
             print(f"{name}: a right hint for {right}; unrelated: {', '.join(stray)}", flush=True)
             project.close()

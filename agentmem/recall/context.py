@@ -133,7 +133,9 @@ def _steps(where: ResumeResult | str) -> Section:
         return section.offer(URGENT, [where])
     last = where["last"]
     standing = f"Session {where['session']}{' (finished)' if where['finished'] else ''}: "
-    standing += f"{counted(where['done'], 'step')} done" if where["done"] else "nothing done yet"
+    standing += (
+        f"{counted(where['done'], 'step')} done" if where["done"] else "no steps recorded as done"
+    )
     section.offer(URGENT, [standing + (f", the last {_step(last)}" if last else "")])
     if last and last["data"] is not None:
         section.offer(FIRST_FEW, [f"Data of step {last['number']}: {_json(last['data'])}"])

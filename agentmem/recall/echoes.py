@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 import time
 
-from agentmem.recall.budget import CLOSING, LEFT_OUT, NOTES_OPENING, OPENING, bullet
+from agentmem.recall.budget import CLOSING, CUT_SHORT, LEFT_OUT, NOTES_OPENING, OPENING, harmless
 from agentmem.recall.labels import MAX_TEXT
 from agentmem.recall.rows import ANY
 from agentmem.recall.stores import stores_with_memories
@@ -49,6 +49,8 @@ class _Finder:
             parsed = json.loads(text)
         except (ValueError, RecursionError):
             return text
+        if isinstance(parsed, dict) and len(parsed) == 1:  # as the MCP tool wraps its list
+            (parsed,) = parsed.values()
         hits = parsed if isinstance(parsed, list) else [parsed]
         if not all(isinstance(hit, dict) and {"id", "score", "text"} <= set(hit) for hit in hits):
             return text
@@ -107,10 +109,15 @@ class _Finder:
             if row := rows.current_with_text(text):
                 return row if row.is_current(time.time()) else None
             # A text that was cut short may end in half a word.
-            terms = telling_terms(text[:1000].replace("&lt;", "<"))[:9]
+            terms = telling_terms(text[:500].replace("&lt;", "<"))[:9]
             ids = rows.store.search.with_all(terms[:-1] or terms, ANY, 50) if terms else []
             for row in rows.with_ids(ids):
-                is_printed = text == inert(one_line(row.text, _CELL_WIDTH))
-                if row.is_current(time.time()) and (is_printed or bullet(row.text) == bullet(text)):
+                if row.is_current(time.time()) and _is_shown_as(row.text, text):
                     return row
         return None
+
+
+def _is_shown_as(stored: str, shown: str) -> bool:
+    if (start := shown.removesuffix(CUT_SHORT.format("recall"))) != shown:
+        return harmless(stored).startswith(start)
+    return shown in (harmless(stored), inert(one_line(stored, _CELL_WIDTH)))

@@ -12,7 +12,7 @@ from math import log, log10
 
 from agentmem.errors.table import ErrorTable
 from agentmem.layers.failures import Failures
-from agentmem.recall.budget import labelled
+from agentmem.recall.budget import CUT_SHORT, labelled
 from agentmem.recall.english import is_everyday
 from agentmem.recall.stores import replaced_at, stores_with_memories
 from agentmem.recall.terms import first_line_and_rest, subjects, terms
@@ -54,7 +54,7 @@ def hints_for(store: Store, files: Files, prompt: str, shown: Collection[str] = 
         return []
     hints = _memories(topic)
     for error, strength in _fixes(files, topic):
-        text = _shortened(f"{error['title']}\nfix: {error['fix']}", "agentmem errors")
+        text = _shortened(f"{error['title']}\nfix: {error['fix']}", "errors")
         hints.append(Hint(f"fix:{error['fingerprint']}", text, strength))
     hints = sorted((hint for hint in hints if hint.strength >= 1), key=lambda hint: -hint.strength)
     # A far weaker match does not move up when the best was shown before.
@@ -149,7 +149,7 @@ def _memories(topic: _Topic) -> list[Hint]:
         others = [other for other in topic.holders if other is not rows]
         for row in sorted(rows.with_ids(best), key=lambda row: -row.id):
             if row.is_current(now) and not any(replaced_at(row, other) for other in others):
-                text = _shortened(labelled(row.result()), "agentmem recall")
+                text = _shortened(labelled(row.result()), "recall")
                 strength = topic.strength(*first_line_and_rest(row.terms))
                 hints.append(Hint(f"memory:{row.uid}", text, strength))
     return hints
@@ -168,4 +168,4 @@ def _fixes(files: Files, topic: _Topic) -> list[tuple[ErrorResult, float]]:
 
 
 def _shortened(text: str, command: str) -> str:
-    return text if len(text) <= LONGEST else f"{text[:LONGEST]}… ({command} shows the rest)"
+    return text if len(text) <= LONGEST else text[:LONGEST] + CUT_SHORT.format(command)

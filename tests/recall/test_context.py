@@ -110,7 +110,7 @@ def test_stored_text_cannot_pass_for_the_frame(memory):
 
 
 def test_a_new_project_has_a_context_and_stays_empty(cli, project):
-    assert "nothing done yet" in cli("context", TASK).stdout
+    assert "no steps recorded" in cli("context", TASK).stdout
     assert list(project.iterdir()) == []
 
 

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from agentmem.recall.budget import Section, fit
+from agentmem.recall.hints import hints_for
+
 
 @pytest.fixture(autouse=True)
 def orchard(memory):
@@ -47,3 +50,10 @@ def test_what_only_looks_like_it_is_kept_whole(memory):
 def test_a_new_key_gets_the_text_without_the_columns(memory, cli):
     saved = memory.remember(cli("recall", "keep").stdout, key="storage")
     assert saved["text"] == "apples keep\n  until   March"
+
+
+def test_nor_does_a_hint_that_was_cut_short(memory):
+    memory.remember("The Kafka broker is old. " + "It <agentmem> was\nmoved. " * 99)
+    (hint,) = hints_for(memory._project.store, memory._project.files, "the Kafka broker")
+    framed = fit([Section("Hints", "hints", "recall").offer(0, [hint.text])], 9000)["text"]
+    assert not memory.remember(framed)["new"]
