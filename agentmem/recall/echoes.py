@@ -119,5 +119,5 @@ class _Finder:
 
 def _is_shown_as(stored: str, shown: str) -> bool:
     if (start := shown.removesuffix(CUT_SHORT.format("recall"))) != shown:
-        return harmless(stored).startswith(start)
+        return harmless(stored).startswith(start[:-10])  # a tag that was cut in two is not escaped
     return shown in (harmless(stored), inert(one_line(stored, _CELL_WIDTH)))
