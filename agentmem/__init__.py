@@ -9,7 +9,20 @@ from agentmem.exceptions import (
     StoreError,
     Waiting,
 )
-from agentmem.memory import Memory
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from agentmem.memory import Memory
+else:
+
+    def __getattr__(name):
+        """`Memory` loads late, so that the command line can prepare for that."""
+        if name != "Memory":
+            raise AttributeError(f"module 'agentmem' has no attribute {name!r}")
+        from agentmem.memory import Memory
+
+        return Memory
+
 
 __all__ = [
     "AgentmemError",

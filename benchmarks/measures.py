@@ -13,6 +13,7 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+import lists
 import stores
 from timing import Process, medians, table, unique
 
@@ -20,12 +21,8 @@ from agentmem import Memory
 
 PEERS = Path(__file__).resolve().parent / "peers"
 KILOBYTE = {"text": stores.text(1000)}
-HOOK = {
-    "hook_event_name": "PostToolUseFailure",
-    "tool_name": "Bash",
-    "tool_input": {"command": "make"},
-    "error": "Exit code 2\nmake: *** No rule to make target 'all'.  Stop.",
-}
+PASSED = "".join(f"tests/test_{n}.py ........ [{n}%]\n" for n in range(40)) + "320 passed in 4.1s"
+TRACEBACK = 'Traceback (most recent call last):\n  File "main.py", line 9, in f\nKeyError: 1'
 
 
 class Bench:
@@ -56,11 +53,7 @@ class Bench:
             "LangGraph script": here("python", PEERS / "langgraph_script.py", every=6),
             "DBOS script": here("python", PEERS / "dbos_script.py", "1", every=6),
         }
-        ours = _commands(self.empty, HOT) | {
-            "`hook`, a failed call": here(
-                "agentmem", "hook", stdin=json.dumps(HOOK | {"cwd": str(self.empty)}).encode()
-            )
-        }
+        ours = _commands(self.empty, HOT)
         jobs = peers | ours
         times = medians(jobs, 60)
         bare, *others = (times[name] for name in peers)
@@ -82,16 +75,46 @@ class Bench:
                 for folder in (little, self.large)
                 for name, job in _commands(folder, lines).items()
             }
-            times = medians(dict(sorted(jobs.items())), 40 if lines is HOT else 12)
+            bare = Process(self.empty, "python", PEERS / "bare.py")
+            times = medians({"bare": bare, **jobs}, 30 if lines is HOT else 10)
             table(
                 f"One process, on the {title} and the large store",
-                ["", f"{title}, ms", "large, ms", "ratio", "large, MB"],
+                ["", f"{title}, ms", "large, ms", "ratio", "large, × bare", "large, MB"],
                 [
-                    [name, a * 1000, b * 1000, b / a, jobs[name, self.large].megabytes()]
+                    [
+                        name,
+                        a * 1000,
+                        b * 1000,
+                        b / a,
+                        b / times["bare"],
+                        jobs[name, self.large].megabytes(),
+                    ]
                     for name in _commands(little, lines)
                     for a, b in [(times[name, little], times[name, self.large])]
                 ],
             )
+
+    def hooks(self):
+        self.need_large()
+        jobs = {"bare": Process(self.empty, "python", PEERS / "bare.py")}
+        for folder in (self.empty, self.large):
+            for name, event in HOOKS.items():
+                ids = {"cwd": str(folder), "session_id": "s{n}", "tool_use_id": "t{n}"}
+                stdin = json.dumps(event | ids).encode()
+                jobs[name, folder] = Process(folder, "agentmem", "hook", stdin=stdin)
+        times = medians(jobs, 20)
+        table(
+            "A coding agent's hooks, × bare Python",
+            ["", "empty", "large"],
+            [
+                [name, *(times[name, each] / times["bare"] for each in (self.empty, self.large))]
+                for name in HOOKS
+            ],
+        )
+
+    def lists(self):
+        lists.short_commands(self.empty)
+        lists.finished_list(self.work / "list", self.sizes["steps"])
 
     def rates(self):
         from langgraph.checkpoint.base import empty_checkpoint
@@ -124,10 +147,6 @@ class Bench:
                 1000,
                 lambda: [memory.checkpoint(f"c{unique()}", data=KILOBYTE) for _ in range(1000)],
             ),
-            "Memory.step": (
-                500,
-                lambda: [memory.step(f"s{unique()}", dict, page=n) for n in range(500)],
-            ),
             "": (1, next_batch),
             "batch": (20_000, batch),
             "raw point read": (2000, lambda: [raw.execute(point, (k,)).fetchone() for k in keys]),
@@ -136,9 +155,6 @@ class Bench:
         }
         times = medians({name: job for name, (_, job) in jobs.items()}, 15)
         rate = {name: jobs[name][0] / times[name] for name in jobs}
-        dbos = partial(subprocess.check_output, cwd=self.empty)
-        steps = sorted(float(dbos(["python", PEERS / "dbos_script.py", "500"])) for _ in range(3))
-        rate["DBOS step"] = 1 / steps[1]
         table(
             "Rates",
             ["", "a second", "peer", "a second", "ratio"],
@@ -147,7 +163,6 @@ class Bench:
                 for ours, note, peer in (
                     ("Memory.checkpoint", ", 1 KB", "SqliteSaver.put"),
                     ("batch", " checkpoints, 1 KB", "SqliteSaver.put"),
-                    ("Memory.step", "", "DBOS step"),
                     ("Memory.get", ", large store", "raw point read"),
                     ("Memory.done", ", large store", "raw point read"),
                 )
@@ -179,11 +194,12 @@ class Bench:
         for folder, line, stdin in (
             (self.large, "pending --prefix item/", lines),
             (self.large, "tree --json", b""),
+            (self.large, "tree --all", b""),
             (self.large, "show --prefix item/", b""),
             (self.large, "doctor", b""),
             (self.large, f"export {backup}", b""),
             (copy, f"import {backup}", b""),
-            (copy, "rewind item/100", b""),
+            (copy, "rewind item/100 --force", b""),
             (copy, "compact --older-than 0", b""),
         ):
             start = time.perf_counter()
@@ -205,9 +221,19 @@ HOT = {
     "resume --json": ["resume", "--json"],
     "show": ["show", "1", "--json"],
     "run -- true": ["run", "r{n}", "--", "true"],
+    "run, skipped": ["run", "once", "--", "true"],
 }
 OTHERS = {
     "tree": ["tree"],
+    "run --dry-run": ["run", "once", "--dry-run", "--", "true"],
+    "each, one item": ["each", "e{n}", "--", "true"],
+    "job -- true": ["job", "bench", "--", "true"],
+    "wait": ["wait", "approve", "--again"],
+    "settle": ["settle", "approve", "--done"],
+    "run, with output": ["run", "logged", "--again", "--", "echo", "hello"],
+    "logs": ["logs", "logged"],
+    "shell": ["shell"],
+    "sessions --problems": ["sessions", "--problems"],
     "sessions": ["sessions"],
     "errors": ["errors"],
     "errors WORD": ["errors", "zebra"],
@@ -220,14 +246,44 @@ OTHERS = {
     "notes": ["notes"],
     "set, a new key": ["set", "doomed", "{n}"],
     "unset": ["unset", "doomed"],
-    "rewind, by no steps": ["rewind", "latest"],
     "checkpoint, again": ["checkpoint", "latest"],
+    "rewind, by no steps": ["rewind", "latest"],
     "fix": ["fix", "last", "try {n}"],
     "finish": ["finish"],
     "sql": ["sql", "SELECT count(*) FROM sessions"],
 }
+
+
+def _shell_call(event, command, **more):
+    return {
+        "hook_event_name": event,
+        "tool_name": "Bash",
+        "tool_input": {"command": command},
+    } | more
+
+
+HOOKS = {
+    "`SessionStart`": {"hook_event_name": "SessionStart", "source": "startup"},
+    "`UserPromptSubmit`": {
+        "hook_event_name": "UserPromptSubmit",
+        "prompt": f"Please fix the {stores.QUERY} in src/billing/invoice_service.py",
+    },
+    "`SubagentStart`": {"hook_event_name": "SubagentStart", "agent_id": "a"},
+    "`PreToolUse`": _shell_call("PreToolUse", "npm test 2>&1 | tail -20"),
+    "`PreToolUse`, guarded": _shell_call("PreToolUse", "gh pr create --head b{n} --title T"),
+    "`PostToolUse`": _shell_call("PostToolUse", "pytest | tail", tool_response={"stdout": PASSED}),
+    "`PostToolUse`, an error": _shell_call(
+        "PostToolUse", "python main.py | tail", tool_response={"stdout": TRACEBACK}
+    ),
+    "`PostToolUseFailure`": _shell_call(
+        "PostToolUseFailure", "make", error="Exit code 2\nmake: *** No rule to make target 'all'."
+    ),
+    "`Stop`": {"hook_event_name": "Stop", "last_assistant_message": "Fixed `invoice.py`. " * 10},
+}
 REQUESTS = {
     "checkpoint": lambda: {"name": f"c{unique()}", "data": KILOBYTE},
+    "begin": lambda: {"name": "paid", "again": True},
+    "settle": lambda: {"name": "paid", "done": True},
     "done": lambda: {"name": "item/7"},
     "show": lambda: {"name": "item/7"},
     "resume": dict,
@@ -243,7 +299,12 @@ REQUESTS = {
 
 
 def _commands(folder, lines):
-    return {f"`{name}`": Process(folder, "agentmem", *words) for name, words in lines.items()}
+    return {
+        f"`{name}`": Process(
+            folder, "agentmem", *words, stdin=b"a\n" if words[0] == "each" else b""
+        )
+        for name, words in lines.items()
+    }
 
 
 def _batch(size):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 PEERS = ["langgraph", "langgraph-checkpoint-sqlite", "dbos"]
-PARTS = ["processes", "commands", "rates", "interfaces", "bulk"]
+PARTS = ["processes", "commands", "hooks", "lists", "rates", "interfaces", "bulk"]
 QUIET = {"LANGSMITH_TRACING": "false", "LANGCHAIN_TRACING_V2": "false", "DO_NOT_TRACK": "1"}
 
 

@@ -18,7 +18,7 @@ def unique():
 
 
 class Process:
-    """A command line in a folder. `{n}` in it is new each time, and `{w}` a new word."""
+    """A command line in a folder. `{n}` in it or its stdin is new each time, and `{w}` a new word."""
 
     def __init__(self, folder, *words, stdin=b"", every=1):
         self.folder, self.words, self.stdin, self.every = folder, words, stdin, every
@@ -27,17 +27,19 @@ class Process:
         n = str(unique())
         word = n.translate(str.maketrans("0123456789", "ghijklmnop"))
         words = [str(each).replace("{n}", n).replace("{w}", word) for each in self.words]
-        streams = {"input": self.stdin} if isinstance(self.stdin, bytes) else {"stdin": self.stdin}
+        streams = {"stdin": self.stdin or subprocess.DEVNULL}
+        if self.stdin and isinstance(self.stdin, bytes):
+            streams = {"input": self.stdin.replace(b"{n}", n.encode())}
         done = subprocess.run(
             [*prefix, *words], cwd=self.folder, stdout=subprocess.DEVNULL, stderr=-1, **streams
         )
-        assert done.returncode in (0, 1), (words, done.stderr)
+        assert done.returncode in (0, 1, 75), (words, done.stderr)
         assert b"Traceback" not in done.stderr, done.stderr
         return done.stderr
 
     def megabytes(self):
         status, peak = self(sys.executable, "-S", "-c", _PEAK).split()[-2:]
-        assert int(status) in (0, 256), self.words
+        assert int(status) in (0, 256, 75 * 256), self.words
         return int(peak) / (2**20 if sys.platform == "darwin" else 2**10)
 
 

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
+
+# Loading modules makes many objects and no garbage, so looking for any would only take time.
+gc.set_threshold(50_000)
 
 from agentmem.cli.binder import bind, command_first
 from agentmem.cli.commands import COMMANDS, invoke
