@@ -7,7 +7,6 @@ import time
 from functools import cached_property
 
 from agentmem.exceptions import AgentmemError
-from agentmem.layers.sync import ASIDE, READ, WRITE, SyncedFile
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,9 +16,13 @@ if TYPE_CHECKING:
     from agentmem.layers.errors import Errors
     from agentmem.layers.notes import Notes
     from agentmem.layers.state import State
+    from agentmem.layers.sync import SyncedFile
     from agentmem.store.base import Store
 
     T = TypeVar("T")
+
+# How much a command has to do with a layer.
+ASIDE, READ, WRITE = range(3)
 
 # Rewriting STATE.md costs more than a step. After a burst, it follows a busy loop at intervals.
 _BURST = 25
@@ -31,17 +34,23 @@ _REMOTE_INTERVAL = 5.0
 class Files:
     def __init__(self, store: Store, session: str) -> None:
         self.session = session  # whose progress STATE.md shows
-        self.synced = {
-            "notes": SyncedFile(store, "NOTES.md", "notes", lambda: self.notes, shared=True),
-            "errors": SyncedFile(store, "ERROR_LOG.md", "errors", lambda: self.errors, shared=True),
-            # Last, because its progress block draws on the other two.
-            "state": SyncedFile(store, "STATE.md", "state", lambda: self.state, shared=False),
-        }
         self._store = store
         self._written: set[str] | None = None  # the layers of the write under way
         self._credit, self._asked = float(_BURST), time.monotonic()
         self._timer: threading.Thread | None = None
         self._closing = threading.Event()
+
+    @cached_property
+    def synced(self) -> dict[str, SyncedFile]:
+        from agentmem.layers.sync import SyncedFile
+
+        store = self._store
+        return {
+            "notes": SyncedFile(store, "NOTES.md", "notes", lambda: self.notes, shared=True),
+            "errors": SyncedFile(store, "ERROR_LOG.md", "errors", lambda: self.errors, shared=True),
+            # Last, because its progress block draws on the other two.
+            "state": SyncedFile(store, "STATE.md", "state", lambda: self.state, shared=False),
+        }
 
     @cached_property
     def notes(self) -> Notes:

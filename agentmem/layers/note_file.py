@@ -91,8 +91,10 @@ def render(revision: str, blocks: list[Block]) -> str:
     lines = [block.source for block in blocks]
     for at in range(1, len(blocks)):
         before, block = blocks[at - 1], blocks[at]
-        # Where a note between two paragraphs has gone, they must not read back as one.
-        if before.kind == block.kind == PROSE and not block.gap and len(before.text) <= _PIECE:
+        # Where a note after a paragraph has gone, what follows must not read back as part of it.
+        joins = block.kind == PROSE and len(before.text) <= _PIECE
+        underlines = block.text.startswith("---") and not _is_sentence(before.text)
+        if before.kind == PROSE and not block.gap and (joins or underlines):
             lines[at] = "\n" + block.source
     has_front_matter = bool(blocks) and _front_matter_end(blocks[0].source.split("\n")) > 0
     lines.insert(1 if has_front_matter else 0, stamp_line(revision))
@@ -248,14 +250,16 @@ def _marked_block(lines: list[str], at: int, unclosed: set[str]) -> tuple[str, i
 def _paragraph(lines: list[str], at: int, unclosed: set[str]) -> tuple[str, int]:
     end = at + 1
     underline = lines[end].strip() if end < len(lines) else ""
-    if len(underline) > 2 and set(underline) in ({"="}, {"-"}):
-        # Above a rule, a whole sentence is more likely a note than a heading.
-        is_sentence = lines[at].rstrip().endswith((".", "!", "。"))
-        if len(lines[at]) <= _LONGEST_HEADING and not is_sentence:
-            return HEADING, end + 1
+    if len(underline) > 2 and set(underline) in ({"="}, {"-"}) and not _is_sentence(lines[at]):
+        return HEADING, end + 1
     while end < len(lines) and lines[end] and not _marked_block(lines, end, unclosed):
         end += 1
     return PROSE, end
+
+
+def _is_sentence(text: str) -> bool:
+    """Above a rule, such text is more likely a note than an underlined heading."""
+    return len(text) > _LONGEST_HEADING or "\n" in text or text.rstrip().endswith((".", "!", "。"))
 
 
 def _is_rule(line: str) -> bool:

@@ -8,7 +8,7 @@ from agentmem.layers.note_file import HEADING, ITEM, OTHER, OTHER_NOTES, TITLE, 
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable, Collection, Iterator
 
 
 def with_added(blocks: list[Block], added: list[Block]) -> list[Block]:
@@ -27,7 +27,8 @@ def with_added(blocks: list[Block], added: list[Block]) -> list[Block]:
             in_list = False
         if in_list and block.kind != OTHER:
             end = at + 1
-    if not named and any(block.kind != OTHER for block in blocks[end:]):
+    is_indented_after = end < len(blocks) and blocks[end].text[:1].isspace()  # It would join in.
+    if (is_indented_after or not named) and any(block.kind != OTHER for block in blocks[end:]):
         blocks = [*blocks, _other_notes(blocks)]
         end = len(blocks)
     end = end or len(blocks)
@@ -98,8 +99,11 @@ def bare_headings(blocks: list[Block]) -> list[Block]:
     return [block for block in blocks if id(block) not in kept and not block.is_our_heading]
 
 
-def merged(found: list[Block], held: list[Block]) -> list[Block]:
-    """The file's layout, with the blocks that only the store holds, each in its own section."""
+def merged(found: list[Block], held: list[Block], known: Collection[str]) -> list[Block]:
+    """The file's layout, with the blocks that only the store holds, each in its own section.
+
+    `known` names the blocks that the file's author has seen, and so has left out on purpose.
+    """
     names = {block.name for block in found}
     sections = _sections(found)
     after: dict[object, list[Block]] = {}  # what to put after a block, by its section and name
@@ -128,7 +132,7 @@ def merged(found: list[Block], held: list[Block]) -> list[Block]:
             result += [*new.get(at, []), block, *after.pop((key, block.name), [])]
             at += 1
     inserted = {id(block) for blocks in new.values() for block in blocks}
-    bare = {heading.name for heading in bare_headings(held)} - names
+    bare = {heading.name for heading in bare_headings(held)} - names - set(known)
     return without_empty(
         result + new.get(at, []),
         lambda heading: id(heading) in inserted and heading.name not in bare,

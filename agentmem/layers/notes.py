@@ -199,15 +199,17 @@ class Notes(Layer):
         lost = super().take_in(found, base)
         notes = {note.id: note for note in self.table.all()}
         blocks = _agreeing(found, notes)
+        known: list[str] = []
         if base is None:
             blocks = self._without_undone(blocks, held)
         elif found.removes:
+            known = [block.name for block in base.blocks]
             gone = set(note_layout.places(base.blocks)) - set(note_layout.places(found.blocks))
             for place in gone:
                 self.mark_removed(place)
             held = note_layout.without_places(held, gone)
         held = [block for block in held if not block.id or block.id in notes]
-        blocks, listed = note_layout.merged(blocks, held), list(notes.values())
+        blocks, listed = note_layout.merged(blocks, held, known), list(notes.values())
         if self._page.with_added(blocks, listed) != self._page.with_added(
             self._page.blocks(), listed
         ):

@@ -8,7 +8,6 @@ import time
 from agentmem.exceptions import BadInput, NotFound
 from agentmem.layers import state_file
 from agentmem.layers.layer import Layer, size
-from agentmem.layers.progress import progress_lines
 from agentmem.redaction import MASK, is_secret_name, redact
 from agentmem.values import ABSENT
 from agentmem.values.checks import check_name, row_limit
@@ -106,6 +105,8 @@ class State(Layer):
         return parse(text)
 
     def render(self, revision: str) -> str:
+        from agentmem.layers.progress import progress_lines
+
         shown = {
             key: state_file.shown(masked) for key, masked in self._newest("masked", SHOWN_KEYS)
         }

@@ -11,6 +11,7 @@ import os
 import stat
 import time
 
+from agentmem.layers.files import ASIDE, READ, WRITE
 from agentmem.layers.layer import Unreadable, revision
 from agentmem.layers.shadow import Shadow
 from agentmem.store.folder import replace_file, sync_to_disk
@@ -23,9 +24,6 @@ if TYPE_CHECKING:
     from agentmem.layers.layer import Layer
     from agentmem.layers.shadow import Signature
     from agentmem.store.base import Store
-
-# How much a command has to do with a layer.
-ASIDE, READ, WRITE = range(3)
 
 _ATTRIBUTES = b"NOTES.md merge=union\nERROR_LOG.md merge=union\n"
 

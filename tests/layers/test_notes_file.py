@@ -245,3 +245,23 @@ def test_a_heading_with_nothing_under_it_is_kept_and_reaches_the_prompt(memory):
     assert "Friday" in prompt()
     edit(NOTES, "## Never deploy on a Friday\n", "")
     assert "Friday" not in prompt()
+
+
+def test_a_heading_that_is_removed_above_a_subheading_stays_removed(memory):
+    memory.init()
+    NOTES.write_text("## Old\n### Empty\n")
+    memory.note("new")
+    edit(NOTES, "## Old\n", "")
+    memory.note("newer")
+    assert "Old" not in NOTES.read_text()
+
+
+@pytest.mark.parametrize("written", ["Avoid:\n- tabs\n---\n", "- tabs\n\n## Other notes\n  - a\n"])
+def test_a_note_that_comes_or_goes_does_not_change_how_its_neighbours_read(memory, written):
+    memory.init()
+    NOTES.write_text(written)
+    memory.forget("tabs")
+    memory.note("new")
+    before = texts(memory)
+    NOTES.write_text(NOTES.read_text() + "\n")
+    assert texts(memory) == before
