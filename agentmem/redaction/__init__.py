@@ -27,6 +27,7 @@ __all__ = [
 ]
 
 _SHORTEST_TOKEN = 16
+_WITHOUT_JOINERS = str.maketrans("", "", "-_./")
 # Text that can give a secret away without naming one.
 _OTHER_HINTS = (
     "://", "bearer ", "curl", "mysql", "mariadb", "login", "redis-cli", "identified ", "add-mask",
@@ -37,6 +38,8 @@ _OTHER_HINTS = (
 def redact(text: str) -> str:
     """The text with each secret replaced by MASK."""
     text = redact_evident(text)
+    if text.isascii() and text.translate(_WITHOUT_JOINERS).isalnum():
+        return text  # a lone name, such as rotate-key, has nothing around it
     lowered = text.lower()
     if may_name_secret(lowered) or any(hint in lowered for hint in _OTHER_HINTS):
         from agentmem.redaction.context import mask_by_context

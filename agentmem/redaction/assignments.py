@@ -25,6 +25,11 @@ _ELEMENTS = (
     r"""(?i)(?:name|key)\\?["']? ?[:=] ?\\?["']?([\w:.-]++)\\?["']?[\s,]++\\?["']?"""
     r"""(?:parameter)?value\\?["']? ?[:=] ?\\?["']?((?<=["'])[^"'\\\n]++|[^\s"'\\,]++)""",
 )
+# A label and a value with only layout between them, as in a table, Markdown or a YAML block.
+_LABELLED = (
+    r"((?i:password|passwd|pwd|secret|token|(?:api|access|secret|private)[ _-]?key)|\bKEY|--key)"
+    r"([\s*`|:=>]{1,24}+|%3[Dd])([\w+/][\w+/.-]{5,}[\w+/]=*+)(?!\()"
+)
 # Alone, these are everyday words of parsers, browsers and prose as well.
 _EVERYDAY_NAMES = ("token", "credential", "credentials", "cookie", "authorization", "auth", "pass")
 _SECRET_WORDS = {"password", "passwd", "pass", "pwd", "pw", "token", "secret", "key", "auth"}
@@ -59,6 +64,28 @@ def mask_assignments(text: str) -> str:
             pieces += [text[copied:start], MASK]
             copied = end if whole[1] else start + len(whole[0].rstrip(_CLOSERS))
     return "".join([*pieces, text[copied:]])
+
+
+def mask_labelled(text: str) -> str:
+    return re.sub(_LABELLED, _mask_labelled, text)
+
+
+def _mask_labelled(match: re.Match[str]) -> str:
+    """With so little around it, the value has to look like a secret as well."""
+    label, layout, value = match.groups()
+    before = match.string[max(0, match.start() - 20) : match.start()].rpartition(" ")[2]
+    if before.endswith(":") or not holds_secret(f"{before}password", value):  # as in next_token
+        return match[0]
+    is_mixed = value.isalnum() and not value.isalpha() and not value.isdigit()
+    is_password = label.lower() == "password" and layout.strip() and "\n" not in layout and is_mixed
+    is_long = len(value) >= 16 and names.looks_generated(value) and not _reads_as_name(value)
+    return label + layout + MASK if is_password or is_long else match[0]
+
+
+def _reads_as_name(value: str) -> bool:
+    """Whether it is a name such as Ed25519PrivateKey, or a path: mostly words, with few digits."""
+    in_words = sum(len(word) for word in names.words_of(value) if len(word) >= 3)
+    return in_words >= 0.55 * len(value) and len(re.findall(r"\d+", value)) <= 2
 
 
 def _mask_element(match: re.Match[str]) -> str:
@@ -110,7 +137,7 @@ def _is_everyday(name: str, value: str) -> bool:
         return not names.looks_generated(value)
     if words[-1] not in _EVERYDAY_NAMES or name.isupper() or name.startswith("-"):
         return False
-    if len(value) < 6:
+    if len(value) < 6 or (value.isdigit() and len(value) < 8):
         return True
     is_plain = not any(map(str.isdigit, value)) and not names.looks_generated(value)
     is_qualified = len(words) > 1 and words[-2] in ("api", "access", "auth", "refresh", "db")

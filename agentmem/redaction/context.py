@@ -4,7 +4,13 @@ from __future__ import annotations
 
 import re
 
-from agentmem.redaction.assignments import QUOTED, is_placeholder, mask_assignments, mask_elements
+from agentmem.redaction.assignments import (
+    QUOTED,
+    is_placeholder,
+    mask_assignments,
+    mask_elements,
+    mask_labelled,
+)
 from agentmem.redaction.names import MASK, ORDINARY_WORDS, looks_generated, may_name_secret
 from agentmem.redaction.structures import mask_words
 
@@ -17,7 +23,7 @@ _URL_PASSWORD = (
 _IN_PROSE = (
     r"""(?i)((?:(?:password|(?:api|access|secret) key|token|secret) is +"""
     r"""|(?:비밀번호|密码|パスワード)[는은是は:：] *)["'`]?)"""
-    r"(?=[!-~]{0,80}[0-9])(?=[!-~]{0,80}[a-z])([!#-&(-Z_a-~]{7,}[!#-&*+/-9=@-Z_a-z])"
+    r"(?!0x\w{40}\b)(?=[!-~]{0,80}[0-9])(?=[!-~]{0,80}[a-z])([!#-&(-Z_a-~]{7,}[!#-&*+/-9=@-Z_a-z])"
 )
 _AUTHORIZATION = r"""(?i)(authorization\\?["']?\]? *+[:=,] *+b?\\?["']?"""
 _WORD = r"""([^\s"'`]+)"""
@@ -34,6 +40,7 @@ _PLACES = (
     ((" login ",), r"""( login (?=-|\S++ -)(?:[^\s;&|]++ ){0,8}?-p +["']?)""" + _WORD),
     (("redis-cli",), r"""(redis-cli[^\n]{0,200}? -a +["']?)""" + _WORD),
     (("login ",), r"(\bmachine \S++\s++login \S++\s++password )" + _WORD),
+    (("auth",), r"""([aA]uth=?\(["'][^"'\n]{0,100}["'], ?["'])([^"'\n]+)"""),
     ((" pass:",), r"( -pass\w{0,3} pass:)" + _WORD),
     (("password '", "identified "),
      r"(?i)((?:(?:with|encrypted|login|user \S{1,64}) password"
@@ -46,7 +53,7 @@ _SCHEMES = (
      _AUTHORIZATION + r"(?:basic|bearer|token|bot|negotiate|apikey|key) ++)([\w.~+/=:-]*[\w+/=])"),
     ("bearer ", r"([Bb]earer ++)(?=[\w.~+/-]{0,40}\d|[\w.~+/-]{24})([\w.~+/=-]{7,}[\w+/=])"),
 )  # fmt: skip
-_URL_TOKEN = r"(https?://)([\w-]{20,}+)(?=@)"
+_URL_TOKEN = r"(https?://)([\w-]{20,}+)(?=@|:@|:\[redacted\]@)"
 _ITEM = rf"(?<=[\[(,])\s*+{QUOTED}\1"
 _MASK_COMMAND = (
     r"(?m)(^::add-mask::|##\[add-mask\])([^\r\n]+)"
@@ -74,6 +81,8 @@ def mask_by_context(text: str, lowered: str) -> str:
             text = mask_elements(text)
         if "=" in text or ":" in text or " -" in text or text.startswith("-"):
             text = mask_assignments(text)
+        if any(hint in lowered for hint in ("passw", "pwd", "secret", "token", "key")):
+            text = mask_labelled(text)
     return text
 
 
@@ -87,7 +96,7 @@ def _mask_unless_word(match: re.Match[str]) -> str:
         word.isalpha() and len(word) < 16 and (word[1:] == word[1:].lower() or word.isupper())
         for word in re.split("[_./-]", value)
     )
-    is_harmless = value.lower() in ORDINARY_WORDS or (is_word and not looks_generated(value))
+    is_harmless = len(value) < 7 or (is_word and not looks_generated(value))
     return match[0] if is_harmless else _mask_unless_placeholder(match)
 
 

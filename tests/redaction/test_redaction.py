@@ -65,6 +65,15 @@ def test_a_password_may_be_a_plain_word(template):
     assert redact(template % "swordfish") == template % MASK
 
 
+@pytest.mark.parametrize(
+    "template",
+    ["ENV API_TOKEN %s", "password: |\n  %s", "my api key: %s", "KEY=%s", "a=1%%26token%%3D%s"],
+)
+def test_a_bare_label_gives_away_only_a_long_jumble(template):
+    assert redact(template % BODY) == template % MASK
+    assert redact(template % "Ed25519PrivateKey") == template % "Ed25519PrivateKey"
+
+
 def test_a_cookie_header_loses_all_its_cookies():
     assert redact("Cookie: id=hunter2; theme=dark\nnext") == f"Cookie: {MASK}\nnext"
 
@@ -168,7 +177,7 @@ for unit in units:
 
 
 def test_plain_text_loads_no_patterns():
-    script = "import sys, agentmem.redaction as r; r.redact('step 3, upload'); print(*sys.modules)"
+    script = "import sys, agentmem.redaction as r; r.redact('rotate-key'); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     ours = {name.rpartition(".")[2] for name in loaded if name.startswith("agentmem.redaction.")}
     assert ours == {"known", "names"}
