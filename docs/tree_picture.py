@@ -1,4 +1,4 @@
-"""Runs a small job on a good night and a bad one, and draws its tree: python docs/tree_picture.py > docs/tree.svg"""
+"""Runs a small job twice, and draws its tree: python docs/tree_picture.py > docs/tree.svg"""
 
 import io
 import os

@@ -113,6 +113,7 @@ def _sessions_table(call: Call, found: list[SessionHealth], problems: bool) -> s
 def _resume_lines(call: Call, where: ResumeResult) -> list[str]:
     from agentmem.errors.advice import advice_lines
     from agentmem.tree.health import described
+    from agentmem.tree.resuming import ANSWER_A_THREAD
 
     progress = f"{counted(where['done'], 'step')} done" if where["done"] else "nothing done yet"
     lines = [f"Session {where['session']}{' (finished)' if where['finished'] else ''}: {progress}"]
@@ -120,6 +121,8 @@ def _resume_lines(call: Call, where: ResumeResult) -> list[str]:
         lines.append("Some of its steps may be missing from the record: see agentmem doctor")
     session = where["session"] if call.project.ledger.named else None
     settle = call.as_command(Way("", "settle", "NAME", session=session)) + " --done, or --failed"
+    if where["waiting"] and call.project.ledger.session().managed:
+        settle = ANSWER_A_THREAD
     lines += _steps("Last done:", [where["last"]] if where["last"] else [])
     lines += _steps("Running:", where["running"])
     lines += _steps(f"Waiting for an answer ({settle}):", where["waiting"])

@@ -87,7 +87,8 @@ def _session(store: Store, session: Session) -> list[str]:
     lines = [f"Session {_literal(session.name)} is {state}: {counted(session.done, 'step')} done."]
     ledger = Ledger(store, session.name)
     if last := last_done(ledger, session):
-        data = f", with {_literal(masked)}" if (masked := ledger.masked_data(last)) else ""
+        masked = None if session.managed else ledger.masked_data(last)  # There it is only ids.
+        data = f", with {_literal(masked)}" if masked else ""
         lines.append(f"Last: {last.number} {_literal(last.name)} at {timestamp(last.ended)}{data}")
     if session.lost:
         lines.append("Some of its steps may be missing from the record: see `agentmem doctor`.")

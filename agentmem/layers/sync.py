@@ -11,7 +11,7 @@ import os
 import stat
 import time
 
-from agentmem.layers.files import ASIDE, READ, WRITE
+from agentmem.layers.files import ASIDE, WRITE
 from agentmem.layers.layer import Unreadable, revision
 from agentmem.layers.shadow import Shadow
 from agentmem.store.folder import replace_file, sync_to_disk

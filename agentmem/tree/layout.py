@@ -92,6 +92,16 @@ def state_of(standing: str, status: str) -> str:
     return UNSETTLED if status in UNKNOWN else status
 
 
+def without(steps: list[Row], is_hidden: Callable[[Row], bool]) -> list[Row]:
+    """Leave steps out. Their children hang from their parents instead."""
+    parents: dict[float | None, int | None] = {}
+    for step in steps:
+        step.parent = parents.get(step.parent, step.parent)
+        if is_hidden(step):
+            parents[step.number] = step.parent
+    return [step for step in steps if step.number not in parents] or steps
+
+
 def laid_out(steps: list[Row], arrange: Arrange | None = None) -> list[Row]:
     """`steps`, given by number, in drawing order and with a row at the head of each fan-out.
 

@@ -9,8 +9,8 @@ from agentmem.steps.model import ABANDONED, DONE, FAILED, RUNNING, UNKNOWN, WAIT
 from agentmem.steps.queries import last_done, stale_because
 from agentmem.tree.folding import arranged, folded
 from agentmem.tree.health import count_states, described, other_sessions
-from agentmem.tree.layout import RETRIED, UNSETTLED, laid_out, step_row
-from agentmem.tree.resuming import Advisor
+from agentmem.tree.layout import RETRIED, UNSETTLED, laid_out, step_row, without
+from agentmem.tree.resuming import ANSWER_A_THREAD, Advisor
 from agentmem.tree.window import Window
 from agentmem.ways import Way
 
@@ -43,6 +43,8 @@ class Outline:
 
         window = Window(self._table, session, self._row_of)
         steps = window.steps()
+        internal = {row.name for row in steps if self._is_internal(row)}
+        steps = without(steps, self._is_internal)
         rows = window.earlier() + laid_out(steps, arranged)
         stop = None if session.finished else _first_stop(rows)
 
@@ -56,7 +58,7 @@ class Outline:
         self.totals = count_states(self._table, (FAILED, RUNNING, WAITING, *UNKNOWN), session.id)[
             session.id
         ]
-        self.totals[DONE] = session.done
+        self.totals[DONE] = session.done - len(internal)
         self.totals[ABANDONED] = sum(1 for row in steps if row.state == ABANDONED)
         self.totals[RETRIED] = self._table.count_with_status(
             (FAILED, *UNKNOWN), session=session.id, standing="superseded"
@@ -68,6 +70,8 @@ class Outline:
         ways = self._ways_past(stop) if steps else self._other_sessions(project)
         # What one can do next: a purpose and a command.
         self.ways_on = [(way.purpose, word(way)) for way in ways]
+        if session.managed and stop and stop.state == WAITING:
+            self.ways_on = [("answer it", ANSWER_A_THREAD)]
 
     def pages(self) -> Iterator[list[Row]]:
         """The rows to draw. The totals are final once all pages are read."""
@@ -77,7 +81,7 @@ class Outline:
         from agentmem.tree.pages import pages
 
         self.stale = self.totals[ABANDONED] = 0
-        for rows in pages(self._table, self._session, self._row_of):
+        for rows in pages(self._table, self._session, self._row_of, self._is_internal):
             self.stale += sum(1 for row in rows if row.stale and row.is_step)
             self.totals[ABANDONED] += sum(1 for row in rows if row.state == ABANDONED)
             yield self._completed(rows)
@@ -104,6 +108,11 @@ class Outline:
                 if is_work and seconds >= max(usual * _SLOWER_TIMES, usual + _SLOWER_SECONDS):
                     row.usual = usual
         return row
+
+    def _is_internal(self, row: Row) -> bool:
+        """LangGraph's saver records steps at which no node of the user's has run."""
+        is_start = f"/{row.name}".endswith("/__start__") or row.name.endswith("/input")
+        return bool(self._session.managed) and row.state == DONE and is_start
 
     def _completed(self, rows: list[Row]) -> list[Row]:
         for row in rows:

@@ -8,7 +8,7 @@ from itertools import islice, pairwise
 
 from agentmem.steps.model import ABANDONED, DONE, INTERRUPTED, RUNNING, STARTED
 from agentmem.steps.table import ALL
-from agentmem.tree.layout import FAN, laid_out, state_of
+from agentmem.tree.layout import FAN, laid_out, state_of, without
 from agentmem.tree.window import siblings_of
 
 TYPE_CHECKING = False
@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 PAGE = 10_000
 
 
-def pages(table: Table, session: Session, row_of: Callable[[Step], Row]) -> Iterator[list[Row]]:
+def pages(
+    table: Table, session: Session, row_of: Callable[[Step], Row], is_hidden: Callable[[Row], bool]
+) -> Iterator[list[Row]]:
     @lru_cache(64)
     def totals(siblings: Siblings) -> tuple[Counter[str], float]:
         groups = table.sum_up(session.id, siblings, ALL)
@@ -36,7 +38,7 @@ def pages(table: Table, session: Session, row_of: Callable[[Step], Row]) -> Iter
 
     last: Row | None = None  # the row of the flat line that the page before ended on
     for steps in _pieces(map(row_of, table.by_number(session.id, until=session.last_number))):
-        rows = laid_out(steps)
+        rows = laid_out(without(steps, is_hidden))
         if last or steps[-1].number < session.last_number:
             for fan in rows:
                 siblings = siblings_of(fan) if fan.state == FAN else None

@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from agentmem.project import Project
     from agentmem.results.errors import Advice
     from agentmem.results.reports import ResumeResult, StoppedStep
+    from agentmem.results.steps import WholeStep
+    from agentmem.steps.model import Step
+
+ANSWER_A_THREAD = "resume the thread with Command(resume=…)"
 
 
 class Advisor:
@@ -38,9 +42,15 @@ def resume(project: Project, *, masked: bool) -> ResumeResult:
     last = last_done(ledger, session)
     left = ledger.table.not_done(session.id, whole=True)
 
+    def shown(step: Step) -> WholeStep:
+        result = whole(ledger, step, masked)
+        if session.managed and masked:  # Another program's ids tell a reader nothing.
+            result["data"] = None
+        return result
+
     def stopped(*statuses: str) -> list[StoppedStep]:
         return [
-            {**whole(ledger, step, masked), **advisor.advice(step.fingerprint, step.name)}
+            {**shown(step), **advisor.advice(step.fingerprint, step.name)}
             for step in left
             if step.status in statuses
         ]
@@ -51,12 +61,12 @@ def resume(project: Project, *, masked: bool) -> ResumeResult:
         "session": ledger.name,
         "finished": session.finished is not None,
         "lost": bool(session.lost),
-        "last": whole(ledger, last, masked) if last else None,
+        "last": shown(last) if last else None,
         "done": session.done,
-        "running": [whole(ledger, step, masked) for step in left if step.status == RUNNING],
+        "running": [shown(step) for step in left if step.status == RUNNING],
         "unknown": unknown,
         "failed": stopped(FAILED),
-        "waiting": [whole(ledger, step, masked) for step in left if step.status == WAITING],
+        "waiting": [shown(step) for step in left if step.status == WAITING],
         "other_sessions": other_sessions(project.store, ledger.name),
         **project.files.state.summary(masked=masked),
     }

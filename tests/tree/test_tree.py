@@ -440,3 +440,19 @@ def test_mermaid_stays_within_what_it_draws(cli, memory, count, why):
     assert len(text) < 50_000
     assert f"s{count - 1}" in text
     assert set(re.findall(r"(\w+) -\.?->", text)) <= set(re.findall(r"(\w+)\(?\[", text))
+
+
+def test_a_langgraph_thread_shows_only_its_own_nodes(cli, memory):
+    from langgraph.graph import StateGraph
+
+    from agentmem.integrations.langgraph import AgentmemSaver
+
+    graph = StateGraph(dict).add_node("plan", lambda state: state).set_entry_point("plan")
+    with AgentmemSaver() as saver:
+        graph.compile(saver).invoke({}, {"configurable": {"thread_id": "t"}})
+    [thread] = memory.sessions()
+    text = cli("tree", "--session", thread["name"]).stdout
+    assert "✓ plan" in text
+    assert "__start__" not in text
+    assert f"{text.count('✓')} done" in text
+    assert "data" not in cli("resume", "--session", thread["name"]).stdout
