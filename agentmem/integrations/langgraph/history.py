@@ -1,10 +1,10 @@
-"""Histories that another program keeps in the step tree.
+"""The checkpoints of LangGraph's threads, as steps.
 
 A *thread* is a managed session, and each of its *entries* a step. An entry has an id that sorts by
-age within its *lane*, an opaque state, and a log of opaque records that may grow later.
+age within its namespace, an opaque state, and a log of opaque records that may grow later.
 
-A step's `data` holds the entry's address and its owner's label, `output` the state, and `effects`
-the log. `fan`, which has an index, holds the lane's hash and the id.
+A step's `data` holds the entry's address and its label, `output` the state, and `effects` the log.
+`fan`, which has an index, holds the namespace's hash and the id. A step without it is a stop.
 """
 
 from __future__ import annotations
@@ -13,12 +13,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
-from xxhash import xxh3_64_hexdigest
-
-from agentmem.exceptions import BadInput
+from agentmem.exceptions import BadInput, NeedsDecision
+from agentmem.steps.functions.graph_threads import LONGEST_NAME, STEPS, session_of, short_hash
 from agentmem.steps.inputs import given_fields
 from agentmem.steps.ledger import Ledger, Place
-from agentmem.steps.model import DONE, Step
+from agentmem.steps.model import DONE, RUNNING, SUPERSEDED, WAITING, Session, Step
 from agentmem.steps.payloads import Payloads
 from agentmem.steps.table import ALL, Table
 from agentmem.values.checks import check_name, check_size
@@ -28,8 +27,8 @@ if TYPE_CHECKING:
     from agentmem.store.base import Store
     from agentmem.values import Record
 
-_HASH = 16  # characters
-_LONGEST_NAME = 200
+_HASH_WIDTH = 16  # characters
+_PAGE = 500
 
 
 Address = tuple[str, str, str]
@@ -41,6 +40,10 @@ class Entry(NamedTuple):
     label: Record
     step: Step
 
+    @property
+    def parent(self) -> Address:
+        return *self.address[:2], self.label["parent"] or ""
+
 
 class Threads:
     def __init__(self, store: Store, on_change: Callable[[str], None]) -> None:
@@ -50,23 +53,23 @@ class Threads:
     # Reading
 
     def get(self, address: Address) -> Entry | None:
-        thread, lane, id = address
-        return self._entry(self._table.entry(session_of(thread), _key(lane, id)))
+        thread, namespace, id = address
+        return self._entry(self._table.entry(session_of(thread), _key(namespace, id)))
 
     def newest_first(
         self,
         thread: str | None = None,
-        lane: str | None = None,
+        namespace: str | None = None,
         *,
         before: str | None = None,
         limit: int | None = None,
     ) -> Iterator[Entry]:
-        """Entries by descending id. None stands for every thread, or every lane."""
+        """Entries by descending id. None stands for every thread, or every namespace."""
         for session, number in self._table.entries(
             None if thread is None else session_of(thread),
-            None if lane is None else _hash(lane),
+            None if namespace is None else short_hash(namespace),
             before,
-            _HASH,
+            _HASH_WIDTH,
             ALL if limit is None else max(limit, 0),
         ):
             if entry := self._entry(self._table.numbered(session, number, whole=True)):
@@ -106,6 +109,8 @@ class Threads:
                     step, fields | {"data": self._payloads.pack(step, "data", fields["data"])}
                 )
             else:
+                if not address[1]:
+                    self._clear_stops(ledger.session())
                 step = _add(ledger, address, name, under and under.step.number, label)
             self._update(step, {"output": self._payloads.pack(step, "output", state)})
             self._extend(step, log)
@@ -116,6 +121,15 @@ class Threads:
             if entry := self.get(address):
                 self._extend(entry.step, [record])
         return entry is not None
+
+    def add_stop(self, entry: Entry, name: str, fields: Record) -> None:
+        """Show that a node which ran from this entry waits or has failed."""
+        with self._writing(entry.address[0]) as ledger:
+            session = ledger.session()
+            if session.id == entry.step.session:  # or the thread has been deleted meanwhile
+                _add_step(
+                    ledger, session, name, fields | {"parent": entry.step.number, "fan": None}
+                )
 
     def copy(self, source: str, target: str) -> None:
         """Give `target` the entries of `source` that it lacks. The two share their payloads."""
@@ -142,22 +156,48 @@ class Threads:
         with self._writing(thread) as ledger:
             session = ledger.session()
             entries = list(self.newest_first(thread))
-            doomed = set(map(_number, choose(entries)))
-            for number in doomed:
-                self._payloads.release(session.id, [number])
-                self._table.delete(session.id, [number])
-            if len(doomed) == len(entries):
-                self._table.delete_session(session)
-            else:
-                self._table.recount(session, self._close_gaps(entries, doomed))
+            dropped = set(map(_number, choose(entries)))
+            if len(dropped) == len(entries):
+                self._delete_session(session)
+                for each in list(self._table.all_sessions()):
+                    if not each.managed and f"{each.name}:".startswith(f"{session.name}{STEPS}:"):
+                        self._delete_steps_of_nodes(each)
+                return
+            stops = [step for step in self._table.by_number(session.id) if not step.fan]
+            orphans = [stop.number for stop in stops if stop.parent in dropped]
+            self._delete_steps(session, [*dropped, *orphans])
+            self._table.recount(session, self._close_gaps(entries, dropped))
 
-    def _close_gaps(self, entries: list[Entry], doomed: set[int]) -> int | None:
+    def _clear_stops(self, session: Session) -> None:
+        """The thread has gone on. A failure stays in its history, and a question goes."""
+        for stop in self._table.not_done(session.id) if session.managed else ():
+            if stop.status == WAITING:
+                self._delete_steps(session, [stop.number])
+            else:
+                self._update(stop, {"standing": SUPERSEDED})
+
+    def _delete_steps_of_nodes(self, session: Session) -> None:
+        with Ledger(self._store, session.name).write():
+            if any(step.status == RUNNING for step in self._table.not_done(session.id)):
+                raise NeedsDecision(f"a step of {session.name!r} is running, so its thread stays")
+            self._delete_session(session)
+
+    def _delete_session(self, session: Session) -> None:
+        self._delete_steps(session, self._table.numbers(session.id))
+        self._table.delete_session(session)
+
+    def _delete_steps(self, session: Session, numbers: Sequence[int]) -> None:
+        for start in range(0, len(numbers), _PAGE):
+            self._payloads.release(session.id, numbers[start : start + _PAGE])
+            self._table.delete(session.id, numbers[start : start + _PAGE])
+
+    def _close_gaps(self, entries: list[Entry], dropped: set[int]) -> int | None:
         """Hang each step that is left under its nearest ancestor that is. Returns the newest."""
         stand_in: dict[int | None, int | None] = {}
         newest = None
         for *_, step in sorted(entries, key=_number):
             parent = stand_in.get(step.parent, step.parent)
-            if step.number in doomed:
+            if step.number in dropped:
                 stand_in[step.number] = parent
                 continue
             newest = step.number
@@ -189,37 +229,29 @@ class Threads:
         self._table.update(step, changes)
 
 
-def session_of(thread: str) -> str:
-    """The thread's name if a session can have it, or else its readable part and its hash."""
-    name = check_name(one_line(thread, _LONGEST_NAME), "thread name")
-    return name if name == thread and "~" not in name else f"{name}~{_hash(thread)}"
-
-
 def _add(ledger: Ledger, address: Address, name: str, parent: int | None, label: Record) -> Step:
     session = ledger.session()
     is_new = not session.id
     if not (is_new or session.managed):
         raise BadInput(f"session {ledger.name!r} holds steps of its own, so it cannot be a thread")
-    name = check_name(one_line(name, _LONGEST_NAME), "step name")
     fields = {"status": DONE, "parent": parent, "fan": _key(*address[1:])}
-    step = ledger.add(
-        Place(name, session, ledger.table.newest(session.id, name)), fields | _data(address, label)
-    )
+    step = _add_step(ledger, session, name, fields | _data(address, label))
     if is_new:
         ledger.table.update_session(session, {"managed": 1})
     return step
+
+
+def _add_step(ledger: Ledger, session: Session, name: str, fields: Record) -> Step:
+    name = check_name(one_line(name, LONGEST_NAME), "step name")
+    return ledger.add(Place(name, session, ledger.table.newest(session.id, name)), fields)
 
 
 def _data(address: Address, label: Record) -> Record:
     return given_fields(data=dict(zip(_ADDRESS, address, strict=True)) | label)
 
 
-def _key(lane: str, id: str) -> str:
-    return _hash(lane) + id
-
-
-def _hash(text: str) -> str:
-    return xxh3_64_hexdigest(text.encode(errors="surrogatepass"))
+def _key(namespace: str, id: str) -> str:
+    return short_hash(namespace) + id
 
 
 def _number(entry: Entry) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from os import PathLike
@@ -30,14 +30,16 @@ except ModuleNotFoundError as error:
         name=error.name,
     ) from None
 
-from agentmem.integrations.langgraph.format import Codec, progress, step_name
+from agentmem.integrations.langgraph.codec import Codec, progress, step_name
 from agentmem.integrations.langgraph.history import Threads
+from agentmem.integrations.langgraph.pruning import dispensable, outdated
+from agentmem.integrations.langgraph.stops import Stop, stop_in
 from agentmem.project import Project
+from agentmem.steps.functions.graph_threads import PREFIX, session_of
+from agentmem.steps.functions.surroundings import follow_into_threads
 
 if TYPE_CHECKING:
     from agentmem.integrations.langgraph.history import Address, Entry
-
-PREFIX = "langgraph:"  # keeps threads apart from the user's own sessions
 
 
 class AgentmemSaver(BaseCheckpointSaver[int]):
@@ -52,7 +54,10 @@ class AgentmemSaver(BaseCheckpointSaver[int]):
         # LangGraph saves in the background, so a task's writes can overtake their checkpoint.
         # Nothing could read them without it, so they wait here and share its commit.
         self._early: dict[Address, list[bytes]] = {}
+        self._early_stops: dict[Address, list[Stop]] = {}
         self._early_lock = Lock()
+        self.read_from_format_1: set[str] = set()  # ids of checkpoints; see graph_threads.py
+        follow_into_threads()
 
     def close(self) -> None:
         self._project.close()
@@ -70,8 +75,10 @@ class AgentmemSaver(BaseCheckpointSaver[int]):
         await asyncio.to_thread(self.close)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        address = thread, lane, id = _address(config)
-        entry = self._threads.get(address) if id else self._latest(thread, lane)
+        address = thread, namespace, id = _address(config)
+        entry = self._threads.get(address) if id else self._latest(thread, namespace)
+        if entry and not entry.step.tick:
+            self.read_from_format_1.add(entry.address[2])
         return entry and self._tuple(entry)
 
     def list(
@@ -107,21 +114,23 @@ class AgentmemSaver(BaseCheckpointSaver[int]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        thread, lane, parent_id = _address(config)
-        address = (thread, lane, checkpoint["id"])
-        parent = self._threads.get((thread, lane, parent_id)) if parent_id else None
+        thread, namespace, parent_id = _address(config)
+        address = (thread, namespace, checkpoint["id"])
+        parent = self._threads.get((thread, namespace, parent_id)) if parent_id else None
         state = self._codec.state(checkpoint)
         record = self._codec.metadata_record(get_checkpoint_metadata(config, metadata))
         with self._early_lock:
             self._threads.put(
                 address,
-                name=step_name(lane, checkpoint, metadata, parent.label if parent else {}),
+                name=step_name(namespace, checkpoint, metadata, parent.label if parent else {}),
                 under=parent or self._caller(thread, metadata),
                 label={"parent": parent_id or None, **progress(checkpoint)},
                 state=state,
                 log=[record, *self._early.get(address, ())],
             )
             self._early.pop(address, None)
+            for stop in self._early_stops.pop(address, ()):
+                self._show(address, stop)
         return _config(address)
 
     def put_writes(
@@ -133,9 +142,15 @@ class AgentmemSaver(BaseCheckpointSaver[int]):
     ) -> None:
         address = _address(config)
         record = self._codec.writes_record(writes, task_id, task_path)
+        # What stops a subgraph stops the node that holds it too, and is shown there.
+        stop = None if address[1] else stop_in(writes, task_path)
         with self._early_lock:
             if not self._threads.append(address, record):
                 self._early.setdefault(address, []).append(record)
+                if stop:
+                    self._early_stops.setdefault(address, []).append(stop)
+            elif stop:
+                self._show(address, stop)
 
     def delete_thread(self, thread_id: str) -> None:
         self._threads.delete(_thread(thread_id))
@@ -147,7 +162,7 @@ class AgentmemSaver(BaseCheckpointSaver[int]):
             return [each for each in entries if str(self._metadata(each).get("run_id")) in runs]
 
         for thread in {each.address[0] for each in of_runs(self._threads.newest_first())}:
-            self._threads.delete(thread, partial(self._dispensable, of_runs))
+            self._threads.delete(thread, partial(dispensable, self._threads, self._codec, of_runs))
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
         self._threads.copy(_thread(source_thread_id), _thread(target_thread_id))
@@ -161,7 +176,9 @@ class AgentmemSaver(BaseCheckpointSaver[int]):
             if strategy == "delete":
                 self.delete_thread(thread_id)
             else:
-                self._threads.delete(_thread(thread_id), partial(self._dispensable, _outdated))
+                self._threads.delete(
+                    _thread(thread_id), partial(dispensable, self._threads, self._codec, outdated)
+                )
 
     # The async methods run the ones above off the event loop.
 
@@ -214,8 +231,18 @@ class AgentmemSaver(BaseCheckpointSaver[int]):
     def _codec(self) -> Codec:
         return Codec(self.serde)  # `with_allowlist` gives a copy of the saver another serde
 
-    def _latest(self, thread: str, lane: str) -> Entry | None:
-        return next(self._threads.newest_first(thread, lane, limit=1), None)
+    def _show(self, address: Address, stop: Stop) -> None:
+        entry = self._latest(*address[:2])
+        # A handler of the error may have taken the thread on already.
+        if entry and entry.address == address:
+            name = stop.node or ", ".join(entry.label["sent"]) or "task"
+            is_private = hasattr(self.serde, "cipher")
+            session = session_of(address[0])
+            fields = stop.fields(self._project.files, session, name, is_private=is_private)
+            self._threads.add_stop(entry, name, fields)
+
+    def _latest(self, thread: str, namespace: str) -> Entry | None:
+        return next(self._threads.newest_first(thread, namespace, limit=1), None)
 
     def _metadata(self, entry: Entry) -> CheckpointMetadata:
         return self._codec.metadata(self._threads.log(entry))
@@ -229,7 +256,7 @@ class AgentmemSaver(BaseCheckpointSaver[int]):
             config=_config(entry.address),
             checkpoint=self._checkpoint(entry),
             metadata=self._codec.metadata(log),
-            parent_config=_config(_parent(entry)) if entry.label["parent"] else None,
+            parent_config=_config(entry.parent) if entry.label["parent"] else None,
             pending_writes=self._codec.writes(log),
         )
 
@@ -237,40 +264,10 @@ class AgentmemSaver(BaseCheckpointSaver[int]):
         """The checkpoint from which a subgraph was entered, or until that is saved the latest."""
         if not (outer := metadata.get("parents")):
             return None
-        lane = max(outer, key=len)
-        return self._threads.get((thread, lane, outer[lane])) or self._latest(thread, lane)
-
-    def _dispensable(
-        self, choose: Callable[[Sequence[Entry]], Sequence[Entry]], entries: Sequence[Entry]
-    ) -> Iterable[Entry]:
-        """The chosen entries, but for those that a `DeltaChannel` of another is rebuilt from."""
-        doomed = {each.address: each for each in choose(entries)}
-        deltas = {
-            channel
-            for each in entries
-            for channel in self._metadata(each).get("counters_since_delta_snapshot", ())
-        }
-
-        def unsaved(entry: Entry, channels: set[str]) -> set[str]:
-            if not channels:
-                return channels
-            checkpoint = self._checkpoint(entry)
-            written = channels & checkpoint["channel_versions"].keys()
-            return written - checkpoint["channel_values"].keys()
-
-        needed = set()
-        for entry in entries:
-            if entry.address not in doomed and _parent(entry) in doomed:
-                channels = deltas
-                while (channels := unsaved(entry, channels)) and _parent(entry) in doomed:
-                    entry = doomed[_parent(entry)]
-                    needed.add(entry.address)
-        return [entry for address, entry in doomed.items() if address not in needed]
-
-
-def _outdated(newest_first: Sequence[Entry]) -> list[Entry]:
-    latest = {entry.address[1]: entry for entry in reversed(newest_first)}
-    return [entry for entry in newest_first if entry is not latest[entry.address[1]]]
+        namespace = max(outer, key=len)
+        return self._threads.get((thread, namespace, outer[namespace])) or self._latest(
+            thread, namespace
+        )
 
 
 def _thread(thread_id: object) -> str:
@@ -279,15 +276,13 @@ def _thread(thread_id: object) -> str:
 
 def _address(config: RunnableConfig) -> Address:
     given = config["configurable"]
-    lane, id = given.get("checkpoint_ns") or "", given.get("checkpoint_id") or ""
-    return _thread(given["thread_id"]), lane, str(id)
-
-
-def _parent(entry: Entry) -> Address:
-    return *entry.address[:2], entry.label["parent"] or ""
+    namespace, id = given.get("checkpoint_ns") or "", given.get("checkpoint_id") or ""
+    return _thread(given["thread_id"]), namespace, str(id)
 
 
 def _config(address: Address) -> RunnableConfig:
-    thread, lane, id = address
+    thread, namespace, id = address
     thread_id = thread.removeprefix(PREFIX)
-    return {"configurable": {"thread_id": thread_id, "checkpoint_ns": lane, "checkpoint_id": id}}
+    return {
+        "configurable": {"thread_id": thread_id, "checkpoint_ns": namespace, "checkpoint_id": id}
+    }

@@ -85,6 +85,7 @@ def test_the_tree_shows_nodes_and_forks(saver, memory, cli):
     first_run = [("input", None), ("__start__", 1), ("plan", 2), ("write", 3), ("review", 4)]
     assert tree(memory) == [*first_run, ("update", 3), ("write", 6), ("review", 7)]
     assert "review" in cli("tree", "--session", "langgraph:t").stdout
+    saver.close()
     assert "langgraph:t" in Path(memory.dir, "STATE.md").read_text()
 
 
