@@ -1,6 +1,6 @@
 """Measures steps on PostgreSQL: their speed, and that killed workers make no item run twice.
 
-    python benchmarks/postgres.py [--dbos PYTHON] [--only speed|commands|workers] [--items N]
+    python benchmarks/postgres.py [--dbos PYTHON] [--only speed|commands|cost|workers] [--items N]
     python benchmarks/postgres.py --recall DATA
 
 It starts its own server, with default settings, from the binaries that the tests use. PYTHON is
@@ -149,6 +149,29 @@ def report_commands(scratch: Path) -> None:
         print(f"  {name:12} {took:5.0f} ms   {took / medians['bare insert']:.2f} times the insert")
 
 
+def report_cost(scratch: Path, server, steps: int) -> None:
+    """What small steps take of the server's CPU, log and disk."""
+    import psutil
+
+    from agentmem import Memory
+
+    def used() -> tuple[float, int]:
+        position = server.execute("SELECT pg_current_wal_insert_lsn() - '0/0'")[0][0]
+        return sum(backend.cpu_times()[:2]), int(position)
+
+    os.environ["AGENTMEM_PROJECT"] = "cost"
+    with Memory(tempfile.mkdtemp(dir=scratch), notify=lambda _: None) as memory:
+        store = memory._project.store
+        backend = psutil.Process(store.value("SELECT pg_backend_pid()"))
+        before = (*used(), store.maintenance.size())
+        for number in range(steps):
+            memory.step(f"item/{number}", work, number)
+        after = (*used(), store.maintenance.size())
+    cpu, log, disk = ((b - a) / steps for a, b in zip(before, after, strict=True))
+    print(f"One of {steps:,} steps costs the server {cpu * 1000:.2f} ms of CPU,")
+    print(f"  {log / 1000:.1f} kB of log and {disk / 1000:.1f} kB of tables and indexes")
+
+
 def report_sweep(scratch: Path, items: int, size: int, kills: int) -> bool:
     os.environ["AGENTMEM_PROJECT"] = f"sweep_{size}_{kills}"
     effects = scratch / os.environ["AGENTMEM_PROJECT"]
@@ -213,7 +236,7 @@ def report_recall(scratch: Path, data: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--dbos", metavar="PYTHON")
-    parser.add_argument("--only", choices=("speed", "commands", "workers"))
+    parser.add_argument("--only", choices=("speed", "commands", "cost", "workers"))
     parser.add_argument("--items", type=int, default=10_000)
     parser.add_argument("--recall", metavar="DATA", type=Path)
     options = parser.parse_args()
@@ -239,6 +262,8 @@ def main() -> None:
         if options.only in (None, "commands"):
             server.execute("CREATE TABLE bare (number integer)")
             report_commands(Path(folder))
+        if options.only in (None, "cost"):
+            report_cost(Path(folder), server, options.items)
         if options.only in (None, "workers"):
             print(f"{options.items:,} items in one session, each worker with its own folder")
             sweeps = ((1, 0), (4, 0), (16, 0), (16, KILLS))

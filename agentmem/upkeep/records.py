@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
     from agentmem.values import Json, Record
 
+_CALL = {"kind": str, "command": str, "salt": str, "files": dict, "variables": dict, "nested": dict}
+_LONGEST_SALT = 16
+
 
 def _is_text(value: Json) -> bool:
     """Text that both databases can hold."""
@@ -34,6 +37,17 @@ def _is_json(value: Json, kind: type = object) -> bool:
     return False
 
 
+def _is_call(value: Json) -> bool:
+    """A step's request. Any part may be missing, but one that is there must have its type."""
+    if not _is_json(value, dict):
+        return False
+    call = json.loads(value)
+    if not all(isinstance(call[part], kind) for part, kind in _CALL.items() if part in call):
+        return False
+    salt: str = call.get("salt", "")
+    return salt.isascii() and len(salt) <= _LONGEST_SALT
+
+
 def _one_of(*choices: str) -> Callable[[Json], bool]:
     return choices.__contains__
 
@@ -42,6 +56,7 @@ _CHECKS: dict[str, Callable[[Json], bool]] = {
     "text": _is_text,
     "json": _is_json,
     "object": lambda value: _is_json(value, dict),
+    "call": _is_call,
     "list": lambda value: _is_json(value, list),
     "count": lambda value: type(value) is int and 0 <= value < 2**53,
     "int": lambda value: type(value) is int and abs(value) < 2**53,
@@ -95,7 +110,7 @@ STEP = Kind(
     "step", "steps", "number",
     """number:count name:text status:status standing:standing parent:count? enclosing:count?
     fan:text? started:time ended:time? exit_code:int? why:text? error:text? fingerprint:text?
-    host:text? call:object? cut:count masked:json? item:text= tick:count=0 first_tick:count?
+    host:text? call:call? cut:count masked:json? item:text= tick:count=0 first_tick:count?
     first_done:count? changed:count? renewed:count? outcome:text? earlier:list? key:text?
     conversation:text? refused:list? ignored:list? outputs:object?""",
 )  # fmt: skip
@@ -174,7 +189,10 @@ def _stored(field: str, record: Record) -> bytes | None:
     elif f"{field}_base64" in record:
         content = from_base64(record[f"{field}_base64"])
     elif f"{field}_pieces" in record:
-        return b"\0" + b"".join(map(from_hex, record[f"{field}_pieces"]))
+        hashes = b"".join(map(from_hex, record[f"{field}_pieces"]))
+        if not hashes and field not in ("output", "kept"):
+            raise ValueError("JSON cannot be empty")
+        return b"\0" + hashes
     else:
         return None
     if content[:1] == b"\0":

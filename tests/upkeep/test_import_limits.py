@@ -97,6 +97,21 @@ def test_any_delta_is_refused_or_keeps_to_its_size(headers, rest):
         assert len(patch(b"x" * 64, delta, 200)) <= 200
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"data_pieces": []},
+        {"call": '{"files": 1}'},
+        {"call": '{"salt": 1}'},
+        {"call": json.dumps({"salt": "x" * 17})},
+        {"call": json.dumps({"salt": "\ud800"})},
+    ],
+)
+def test_a_step_that_would_break_later_commands_is_refused(memory, fields):
+    with pytest.raises(BadInput, match=r"line 3: .*malformed"):
+        memory.import_(io.BytesIO(export_of(SESSION, STEP | fields)))
+
+
 ODD_VALUES = [
     None, True, 0, 1, 2, -1, 2**53 - 1, 2**70, 1.5, 9.9e10, float("inf"), "", " ", "x",
     "a\nb", "\0",
@@ -113,6 +128,10 @@ def mutated(records, chance):
         records.remove(record)
     elif kind < 0.2:
         records.insert(chance.randrange(len(records)), record)
+    elif kind < 0.35 and (calls := [each for each in records if "call" in each]):
+        record = chance.choice(calls)
+        call = json.loads(record["call"])
+        record["call"] = json.dumps(call | {chance.choice(list(call)): chance.choice(ODD_VALUES)})
     else:
         alike = [field for other in records if other["type"] == record["type"] for field in other]
         record[chance.choice(alike)] = chance.choice(ODD_VALUES)
@@ -125,10 +144,12 @@ def use(memory):
     for session in memory.sessions():
         other = memory.in_session(session["name"])
         with suppress(AgentmemError):
-            other.resume(), other.context(), other.done("greet")
+            other.resume(), other.context(), other.pending(["greet", "build", "report"])
             for step in other.tree():
                 other.show(step["number"])
-            other.run("greet", ["echo", "hello"])
+        for name in ("greet", "build", "report", "extract", "send", "approve"):
+            with suppress(AgentmemError):
+                other.step(name, abs, 1, idempotent=True)
     memory.get(), memory.notes(), memory.errors(), memory.recall("deploy")
     memory.compact(older_than=0)
     memory.export(io.BytesIO())
