@@ -18,7 +18,7 @@ def unique():
 
 
 class Process:
-    """A command line in a folder. `{n}` in it or its stdin is new each time, and `{w}` a new word."""
+    """A command line in a folder. `{n}`, in its stdin too, is new each time; `{w}` is a word."""
 
     def __init__(self, folder, *words, stdin=b"", every=1):
         self.folder, self.words, self.stdin, self.every = folder, words, stdin, every

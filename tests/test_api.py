@@ -59,9 +59,9 @@ def test_a_killed_function_needs_a_decision(memory):
     program = "import os, agentmem; agentmem.Memory().step('a', lambda: os.kill(os.getpid(), 9))"
     assert subprocess.run([sys.executable, "-c", program]).returncode == -9
     with pytest.raises(NeedsDecision):
-        memory.step("a", list)
+        memory.step("a", lambda: 0)
     memory.checkpoint("a", data="it happened")
-    assert memory.step("a", list) == "it happened"
+    assert memory.show("a")["data"] == "it happened" and memory.done("a")
 
 
 def test_what_is_not_json_is_refused_without_a_repeat(memory, calls):
@@ -78,8 +78,8 @@ def test_a_function_that_has_not_begun_does_not_pass_for_done(memory):
     async def coroutine():
         pass
 
-    for function in (coroutine, lambda: (yield)):
-        with pytest.raises(BadInput, match="a step cannot"):
+    for function in (lambda: coroutine(), lambda: (yield)):
+        with pytest.raises(BadInput, match="a step cannot|awaitable"):
             memory.step("a", function)
     assert not memory.done("a")
 

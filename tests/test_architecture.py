@@ -109,7 +109,8 @@ def test_what_only_posix_has_stays_in_process():
 OWNERS = {
     "steps/table.py": "steps sessions losses",
     "steps/payloads.py": "payloads payload_uses",
-    "errors/table.py": "errors error_places fixes",
+    "steps/logs/table.py": "logs",
+    "errors/table.py": "errors error_places fixes error_terms",
     "layers/layer.py": "revisions remarks removed",
     "layers/note_table.py": "notes",
     "layers/state.py": "state",

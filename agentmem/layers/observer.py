@@ -8,6 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
+    from agentmem.layers.failures import Context
     from agentmem.layers.files import Files
     from agentmem.results.errors import ErrorResult
     from agentmem.steps.model import Step
@@ -39,7 +40,8 @@ class StepObserver(Observer):
         from agentmem.layers.failures import Failures
 
         command = work.words or [work.shown]
-        Failures(self._files).passed(fingerprint, self._session, step.name, {"command": command})
+        context: Context = {"command": command, "started": step.started}
+        Failures(self._files).passed(fingerprint, self._session, step.name, context)
 
     def _announce(self, step: Step, error: ErrorResult) -> None:
         from agentmem.errors.advice import advice_lines

@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Coroutine
     from typing import Any, ParamSpec, TypeVar, Unpack, overload
 
-    from agentmem.project import Project
     from agentmem.steps.functions.call import Call, Errors
     from agentmem.steps.inputs import Names
     from agentmem.steps.options import StepOptions
@@ -121,12 +120,3 @@ class FunctionMethods(StepMethods):
         project = self._project_of(name)
         observer = StepObserver(project.files, project.session, project.notify)
         return (run_async if awaited else run)(project.ledger, observer, name, call)
-
-    def _project_of(self, name: object) -> Project:
-        """In a LangGraph node a step belongs to that thread, unless its name begins with `/`."""
-        if "langgraph" in sys.modules and not str(name).startswith("/"):
-            from agentmem.steps.functions.graph_threads import session_in_node
-
-            if session := session_in_node(self._project.ledger):
-                return self._project.in_session(session)
-        return self._project

@@ -48,11 +48,11 @@ class StepMethods(Part):
         """
         fields = given_fields(self._project.notify, why=why, input=input, data=data)
         fields |= checkpoints.output_field(stdout)
-        ledger = self._project.ledger
+        project = self._project_of(name)
         step = checkpoints.checkpoint(
-            ledger, name, status, fields, parent=parent, input_file=input_file
+            project.ledger, name, status, fields, parent=parent, input_file=input_file
         )
-        self._project.refresh()
+        project.refresh()
         return step
 
     if TYPE_CHECKING:
@@ -99,7 +99,7 @@ class StepMethods(Part):
         from agentmem.steps.runner import Runner, drive
 
         refuse_unknown(options, RUN_OPTIONS)
-        project = self._project
+        project = self._project_of(name)
         work = Command(project.ledger, command, options, project.notify)
         claim = Claim(project.ledger, name, work, options, options.get("data", ABSENT))
         if dry_run:
@@ -131,8 +131,9 @@ class StepMethods(Part):
         from agentmem.steps.by_hand import begin
 
         options: RunOptions = {"input": input, "why": why, "idempotent": idempotent, "again": again}
-        step = begin(self._project.ledger, name, options)
-        self._project.refresh()
+        project = self._project_of(name)
+        step = begin(project.ledger, name, options)
+        project.refresh()
         return step
 
     def wait(
@@ -161,7 +162,8 @@ class StepMethods(Part):
         from agentmem.steps.questions import wait
 
         options: RunOptions = {"input": input, "why": why, "after": after, "again": again}
-        return wait(self._project.ledger, name, options, timeout, self._project.refresh)
+        project = self._project_of(name)
+        return wait(project.ledger, name, options, timeout, project.refresh)
 
     def settle(
         self,
@@ -187,8 +189,9 @@ class StepMethods(Part):
             raise BadInput("settle takes either --done or --failed")
         names = [*([name] if isinstance(name, str | int) else name), *more]
         result = given_fields(data=data) | checkpoints.output_field(stdout)
-        steps = settle(self._project.ledger, names, prefix, "done" if done else "failed", result)
-        self._project.refresh()
+        project = self._project_of(names[0] if names else prefix)
+        steps = settle(project.ledger, names, prefix, "done" if done else "failed", result)
+        project.refresh()
         return steps
 
     def done(self, name: str, *, input_file: Paths = ()) -> bool:
@@ -198,7 +201,7 @@ class StepMethods(Part):
             if not memory.done("fetch"):
                 memory.checkpoint("fetch")
         """
-        return doneness.is_done(self._project.ledger, name, input_file)
+        return doneness.is_done(self._project_of(name).ledger, name, input_file)
 
     def pending(
         self, lines: Iterable[str], *, prefix: str = "", input_file: Paths = ()
@@ -209,7 +212,7 @@ class StepMethods(Part):
             memory.checkpoint("mirror/eu")
             assert memory.pending(["eu", "us"], prefix="mirror/") == ["us"]
         """
-        return list(doneness.pending(self._project.ledger, lines, prefix, input_file))
+        return list(doneness.pending(self._project_of(prefix).ledger, lines, prefix, input_file))
 
     def rewind(
         self, name: str | int, *, force: bool = False, dry_run: bool = False

@@ -88,6 +88,9 @@ class Table:
         where = "WHERE finished IS NOT NULL AND archived IS NULL"
         return self._sessions(f"{where} ORDER BY finished DESC LIMIT ?", (limit,))
 
+    def sessions_under(self, prefix: str) -> list[Session]:
+        return self._sessions("WHERE name >= ? AND name < ?", (prefix, prefix + _LAST_CHARACTER))
+
     def sessions_created_at(self, created: float) -> list[Session]:
         return self._sessions("WHERE created = ?", (created,))
 

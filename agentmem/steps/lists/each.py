@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import threading
 import time
 from collections import deque
@@ -75,6 +76,7 @@ class Each:
         self._shared = Shared(template.words, template.shared_inputs, template.has_own_script)
         self._pages: Queue[Sequence[str] | Exception | None] = Queue(20)
         self._items: deque[tuple[str, str, bytes | None]] = deque()
+        self._exported = dict(os.environ)
         self._is_read = False
         self._signal: int | None = None
         self._trouble: Exception | None = None
@@ -166,6 +168,7 @@ class Each:
             options,
             self._observer.notify,
             on_stderr=self._display.error_output,
+            exported=self._exported,
         )
         claim = Claim(self._ledger, f"/{name}", work, options, options.get("data", ABSENT))
         claim.item, claim.request.shared = name[len(self.prefix) :], self._shared
