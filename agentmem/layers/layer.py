@@ -66,6 +66,10 @@ class Layer:
         """If append-only: what the file `text` lacks."""
         raise NotImplementedError
 
+    def compacted(self, text: str, revision: str) -> str:
+        """If append-only: the file `text` without what the store no longer holds."""
+        return self.render(revision)
+
     def held(self, id: str) -> Entry | None:
         """The store's entry as the file would show it."""
         raise NotImplementedError

@@ -28,8 +28,6 @@ if TYPE_CHECKING:
     from agentmem.store.base import Store
     from agentmem.values import Notify
 
-__all__ = ["BUDGET", "Notes"]
-
 _NAMED = 10
 
 

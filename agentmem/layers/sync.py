@@ -119,12 +119,14 @@ class SyncedFile:
                 return True
 
         text = ""
-        if layer.append_only and found and not whole:
+        if layer.append_only and found:
             text = (intake or self._intake(shadow)).text
-        if text.strip():
-            text = text.removesuffix("\n") + "\n" + layer.missing_from(text, current)
-        else:
+        if not text.strip():
             text = layer.render(current)
+        elif whole:
+            text = layer.compacted(text, current)
+        else:
+            text = text.removesuffix("\n") + "\n" + layer.missing_from(text, current)
         # An edit that a power cut brought back would be applied again, over later writes.
         durable = intake is not None or not layer.is_disposable(text)
         return self._replace(_encoded(text, shadow), found, shadow, current, durable)
