@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from agentmem.cli import output
-from agentmem.cli.reading import text_or_stdin
+from agentmem.cli.reading import text_or_bytes, text_or_stdin
+from agentmem.errors.advice import advice_lines
 from agentmem.exceptions import BadInput
 from agentmem.values.text import counted
 
@@ -22,12 +23,12 @@ def log_error(
     step: Annotated[str | None, "The step in which it came up.", "NAME"] = None,
     fix: Annotated[str | None, "What fixed it, if that is known.", "TEXT"] = None,
 ) -> None:
-    """Log an error. A repeat is counted, and prints its known fix.
+    """Log an error. A repeat is counted, and prints its known fix, or that of a similar error.
 
     Example:
       make 2> build.log || agentmem log-error --step build < build.log
     """
-    error = call.memory.log_error(text_or_stdin(message, "the message"), step=step, fix=fix)
+    error = call.memory.log_error(text_or_bytes(message, "the message"), step=step, fix=fix)
     call.answer(error, lambda: _error_text(error))
 
 
@@ -51,7 +52,7 @@ def errors(
     """
     if fixed and unfixed:
         raise BadInput("--fixed and --unfixed exclude each other")
-    message = match and text_or_stdin(match, "the message")
+    message = None if match is None else text_or_bytes(match, "the message")
 
     def search(limit: int) -> list[ErrorResult]:
         has_fix = fixed if fixed or unfixed else None
@@ -62,7 +63,7 @@ def errors(
     found = call.listed(search, limit, "errors")
     if match is not None:
         call.answer(found, lambda: "\n".join(map(_error_text, found)))
-        return 0 if found else 1
+        return 0 if any(each["count"] or each["fix"] for each in found) else 1
     columns = ("fingerprint", "count", "title", "fix")
     rows = ([each["fingerprint"], each["count"], each["title"], each["fix"]] for each in found)
     call.answer(found, lambda: output.table(columns, rows))
@@ -76,6 +77,8 @@ def fix(
 ) -> None:
     """Record what fixed an error. Its next repeat prints this.
 
+    An error that run captured enters ERROR_LOG.md now, and the lines that it adds are printed.
+
     Example:
       agentmem fix last "Start the database first: make db"
     """
@@ -84,5 +87,5 @@ def fix(
 
 
 def _error_text(error: ErrorResult) -> str:
-    text = f"{error['fingerprint']} seen {counted(error['count'], 'time')}: {error['title']}"
-    return text + (f"\nknown fix: {error['fix']}" if error["fix"] else "")
+    seen = f"seen {counted(error['count'], 'time')}" if error["count"] else "not logged"
+    return "\n".join([f"{error['fingerprint']} {seen}: {error['title']}", *advice_lines(error)])

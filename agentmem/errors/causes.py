@@ -1,283 +1,283 @@
 """Picks out the lines of an output that tell why it failed.
 
-A line is dropped only when it is known to say nothing about the cause: progress, tallies, stack
-frames of libraries, code shown for context. Whatever is in doubt stays, and so splits two errors.
+A *finding* is a line that reports a failure, with the details under it and the place in the
+program where it arose. The clearest kind of report that the output holds decides: a tool's own
+marks, then errors and exceptions, then suspect words, and at last whatever was said at the end.
 """
 
 from __future__ import annotations
 
-import re
-from itertools import pairwise
-
-from agentmem.errors.logtext import GAP
-
-_FAILURE_WORDS = {
-    "error", "errors", "err", "fatal", "panic", "panicked", "exception", "traceback", "critical",
-    "fail", "fails", "failed", "failing", "failure", "failures", "cannot", "can't", "couldn't",
-    "unable", "not", "no", "denied", "refused", "rejected", "forbidden", "unauthorized", "invalid",
-    "illegal", "missing", "undefined", "unknown", "unexpected", "unbound", "unresolved", "bad",
-    "conflict", "timeout", "timed", "killed", "aborted", "fault", "exceeded", "expired", "broken",
-}  # fmt: skip
-_HEADLINE_WORDS = {"error", "fatal", "panic", "critical", "conflict", "rejected"}
-_PROGRESS_WORDS = {
-    "downloading", "downloaded", "uploading", "fetching", "fetched", "pulling", "cloning",
-    "compiling", "building", "linking", "installing", "collecting", "collected", "resolving",
-    "loading", "processing", "processed", "starting", "running", "waiting", "retrying", "checking",
-    "extracting", "unpacking", "preparing", "updating", "receiving", "counting", "compressing",
-    "enumerating", "scanning", "finished", "progress", "info", "debug", "trace", "notice", "ok",
-    "pass", "passed", "✓", "✔", "platform", "rootdir", "plugins", "cachedir", "configfile",
-    "duration", "elapsed", "seed", "restoring", "restored",
-}  # fmt: skip
-_ROUNDS = {"step", "attempt", "epoch", "batch", "chunk", "page", "shard", "iteration"}
-_BARS = (
-    "━━",
-    "██",
-    "=>]",
-    "=> ]",
-    "###",
-    "it/s",
-    "B/s",
-    "ing directory",
-    "Node.js v",
-    "% Xferd",
-    "Dload ",
+from agentmem.errors import vocabulary
+from agentmem.errors.lines import (
+    BLANK,
+    CHATTER,
+    CODE,
+    ERROR,
+    EXCEPTION,
+    FRAME,
+    PLAIN,
+    SUSPECT,
+    TEST,
+    WARNING,
+    WRAPPER,
+    Line,
 )
-# Lines that pass a failure on without explaining it.
-_RELAYS = (
-    "exit code", "exit status", "exited with", "returned status", "command failed", "] error ",
-    "build fail", "could not compile", "aborting due to", "not recoverable", "complete log",
-    "failed to push", "most recent call last", "errors occurred", "unhandled 'error'",
-)  # fmt: skip
-# What a nested `run` says in passing, which differs from one start of a script to the next.
-_OUR_REMARKS = (
-    ": skipped ",
-    ": created ",
-    ": known fix",
-    "; logged as error ",
-    "; retry ",
-    " left a ",
-)
-_LIBRARIES = (
-    "site-packages", "dist-packages", "/lib/python", "\\Lib\\", "<frozen ", "node_modules",
-    "node:", "java.base/", "at java.", "at jdk.", "at sun.", "at org.junit.", "/rustc/",
-)  # fmt: skip
-_PUNCTUATION = "[](){}<>:;,.!?*#=-_|'\"`"
+
+_MOST_DETAILS = 8
+_LAST_WORDS = 3  # lines that count when none of them names a failure
+_NEAR = 2  # lines
+_CHAINS = ("During handling of", "The above exception", "Caused by")
 _NO_HEX_DIGITS = str.maketrans("", "", "0123456789abcdef")
-_LEADING_TIME = r"\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d[\d.,:+Z-]*\]? ?"
-_TALLY = r"(?i)\b(?:\d+ (?:pass|fail|error|warning|test|skip)\w*|(?:error|fail)\w*[=:] ?0\b)"
-_LINES_BEFORE, _LINES_AFTER = 3, 40
 
 
-class Report:
+class Finding:
+    __slots__ = ("details", "head", "place")
+
+    def __init__(self, head: Line) -> None:
+        self.head = head
+        self.details: list[Line] = []
+        self.place: list[Line] = []  # a stack frame with its statement, or a test's name
+
+
+class Cause:
     """What an output says about its failure."""
 
-    def __init__(self, lines: list[str]) -> None:
-        self.statuses: set[str] = set()
-        self._lines = lines
-        # Both are keyed by position in `lines`.
-        self._text: dict[int, str] = {}
-        self._words: dict[int, list[str]] = {}
-        self._frames: list[str] = []
-        self._read_statuses_and_frames()
-        self.failures = [at for at in self._text if self._tells_failure(at)]
-        self._relevant = self._find_relevant()
+    def __init__(self, output: list[str]) -> None:
+        self._lines = [Line(at, raw) for at, raw in enumerate(output)]
+        _judge_by_neighbours(self._lines)
+        self.findings = self._marked() or self._reported()
+        self.is_named = bool(self.findings)
+        # Lines that may or may not belong to the cause. They keep two errors apart in doubt.
+        self.context: list[Line] = []
+        if not self.findings:
+            self._take_last_words()
+        elif not self.findings[-1].head.mark:
+            self._take_context()
+        self.lead = self._lead()
 
-    def evidence(self) -> list[str]:
-        """The lines that identify the cause, with their ids and paths still in them."""
-        lines = [self._text[at] for at in self._relevant]
-        if any(line.startswith("E  ") for line in lines):
-            # pytest's summary repeats the "E" lines, cut to the terminal's width.
-            lines = [line.split(" - ")[0] if line[:7] == "FAILED " else line for line in lines]
-        return lines + self._frames
+    def _marked(self) -> list[Finding]:
+        """Maven, npm and pytest mark their own report, which the program's output is not in."""
+        findings: list[Finding] = []
+        previous = None
+        for line in self._lines:
+            if line.mark and line.kind >= PLAIN:
+                if previous and _continues_mark(findings[-1].head, previous, line):
+                    if len(findings[-1].details) < _MOST_DETAILS:
+                        findings[-1].details.append(line)
+                else:
+                    findings.append(self._marked_finding(line))
+                previous = line
+            elif not line.mark or (line.kind == WRAPPER and line.mark != "E  "):
+                previous = None
+        return [finding for finding in findings if not _is_npm_field(finding.head)]
 
-    def headline(self) -> int | None:
-        """The position of the one line that names the cause best."""
-        if not self._relevant:
-            return None
-        ranks = {at: self._rank(at) for at in self._relevant}
-        top = max(ranks.values())
-        best = [at for at, rank in ranks.items() if rank == top]
-        # Compilers lead with the cause. A chain of exceptions, or plain talk, ends with it.
-        return best[0] if top in (2, 3) else best[-1]
+    def _marked_finding(self, head: Line) -> Finding:
+        finding = Finding(head)
+        if head.mark == "E  " and not _is_missing_module(head):
+            is_assertion = head.text.startswith(("assert", "AssertionError", "Failed"))
+            for line in reversed(self._lines[max(0, head.at - 200) : head.at]):
+                if line.text.startswith("__" if is_assertion else "> "):
+                    finding.place = [line]
+                    break
+        else:
+            after = self._lines[head.at + 1 : head.at + 3]
+            finding.details = [line for line in after if not line.mark and _is_under(head, line)]
+        return finding
 
-    def sentence(self, at: int) -> str:
-        """A line without its time, and with the next one if it only introduces that."""
-        text = self._text[at].removeprefix("E  ")
-        return f"{text} {self._text.get(at + 1, '')}" if text.endswith(":") else text
+    def _reported(self) -> list[Finding]:
+        heads = [line for line in self._lines if line.kind >= TEST]
+        if not any(line.kind == TEST for line in heads):
+            heads = self._last_chain(heads) or heads
+        heads = heads or [line for line in self._lines if line.kind == SUSPECT]
+        findings: list[Finding] = []
+        taken = -1
+        for head in heads:
+            if head.at > taken:
+                findings.append(finding := Finding(head))
+                finding.details = self._details(head)
+                finding.place = [] if _is_missing_module(head) else self._place(head)
+                taken = finding.details[-1].at if finding.details else head.at
+        return findings
 
-    def _read_statuses_and_frames(self) -> None:
-        lines = [_without_time(line) for line in self._lines]
-        stack: list[tuple[str, str]] = []  # frames with their source, innermost first
-        in_python_frame = 0
-        for at, line in enumerate(lines):
-            text = line.strip()
-            indent = len(line) - len(line.lstrip())
-            if text.startswith('File "') and ", line " in text:
-                stack.insert(0, (text, ""))
-                in_python_frame = indent + 1
-            elif in_python_frame and indent >= in_python_frame:
-                stack[0] = (stack[0][0], stack[0][1] or text)
-            elif indent and text.startswith("at ") and ("(" in text or ":" in text):
-                stack.append((text.removesuffix(" {"), ""))
-                in_python_frame = 0
+    def _last_chain(self, heads: list[Line]) -> list[Line]:
+        """The exceptions that the output ends on. What a program survived before is no cause."""
+        chain: list[Line] = []
+        for head in reversed(heads):
+            between = self._lines[head.at + 1 : chain[-1].at + 1] if chain else []
+            is_linked = not chain or any(line.text.startswith(_CHAINS) for line in between)
+            if head.kind != EXCEPTION or not is_linked:
+                break
+            chain.append(head)
+        return chain[::-1]
+
+    def _details(self, head: Line) -> list[Line]:
+        details: list[Line] = []
+        is_adjacent = True
+        for line in self._lines[head.at + 1 : head.at + 40]:
+            is_introduced = (details or [head])[-1].text.endswith(":")
+            if line.kind == BLANK:
+                is_adjacent = False
+            elif line.kind == FRAME and line.text[:3] != "-->":
+                break
+            elif line.kind in (CODE, FRAME):
+                details += [line] if _pointer_label(line) else []
+            elif line.kind < PLAIN:
+                if line.indent <= head.indent:
+                    break
+            elif line.kind in (TEST, EXCEPTION) or (line.kind == ERROR and not is_introduced):
+                break
+            elif is_introduced or _is_under(head, line) or (is_adjacent and _goes_on(head, line)):
+                details.append(line)
+                is_adjacent = True
             else:
-                self._frames += _telling_frames(stack)
-                stack, in_python_frame = [], 0
-                name, _, status = text.lower().rpartition(" ")
-                if name in ("exit status", "exit code") and status.lstrip("-").isdigit():
-                    self.statuses.add(status)
-                elif text := _own_text(text, lines[at + 1] if at + 1 < len(lines) else ""):
-                    self._text[at] = text
-                    self._words[at] = _split(text)
-        self._frames += _telling_frames(stack)
+                break
+        return details[:_MOST_DETAILS]
 
-    def _tells_failure(self, at: int) -> bool:
-        text, words = self._text[at], self._words[at]
-        if _FAILURE_WORDS.isdisjoint(words):
-            return text.startswith("E  ") or _names_exception(text)
-        if any(map(str.isdigit, words)) and _has_count(words):
-            return not _FAILURE_WORDS.isdisjoint(_split(re.sub(_TALLY, "", text)))
-        return True
+    def _place(self, head: Line) -> list[Line]:
+        """The innermost frame of the program's own code. Its callers are no part of the cause."""
+        lines = self._lines
+        at = head.at - 1
+        while head.kind == EXCEPTION and at >= 0 and lines[at].kind in (FRAME, CODE):
+            if lines[at].text.startswith("File ") and _is_own(lines[at]):  # Python lists it last
+                return [lines[at], *(line for line in lines[at + 1 : at + 2] if line.kind == CODE)]
+            at -= 1
+        for line in lines[head.at + 1 : head.at + 60]:
+            # Ruby names the innermost frame in the message, and only its callers after "from".
+            if line.kind >= TEST or line.text.startswith(("File ", "from ")):
+                break
+            if line.kind == FRAME and _is_own(line):
+                return [line]
+        return []
 
-    def _find_relevant(self) -> list[int]:
-        failures = set(self.failures)
-        repeats: dict[str, int] = {}
-        wordings = {at: text.translate(_NO_HEX_DIGITS) for at, text in self._text.items()}
-        for wording in wordings.values():
-            repeats[wording] = repeats.get(wording, 0) + 1
+    def _take_context(self) -> None:
+        """Suspect lines beside an error, and the last word if nothing else closes the output."""
+        taken = {line.at for each in self.findings for line in (each.head, *each.details)}
+        for head in (each.head for each in self.findings if each.head.kind == ERROR):
+            near = self._lines[max(0, head.at - _NEAR) : head.at + _NEAR + 1]
+            self.context += [line for line in near if line.kind == SUSPECT and line.at not in taken]
+        if self.findings[-1].head.kind in (SUSPECT, ERROR):
+            last = None
+            for line in self._lines[max(taken) + 1 :]:
+                if line.kind in (WRAPPER, FRAME):
+                    break
+                if line.kind >= PLAIN and not line.indent and len(line.words) > 2:
+                    last = line
+            self.context += [last] if last else []
 
-        def is_routine(at: int) -> bool:
-            text, words = self._text[at], self._words[at]
-            is_detail = self._lines[at][0] in " \t+-" or len(words) < 2
-            is_chatter = repeats[wordings[at]] >= 3 and not is_detail
-            return is_chatter or _is_progress(text, words)
+    def _take_last_words(self) -> None:
+        wrappers = [line for line in self._lines if line.kind == WRAPPER and _tells_status(line)]
+        end = wrappers[-1].at if wrappers else len(self._lines)
+        plain = [line for line in self._lines if line.kind == PLAIN]
+        said = [line for line in plain if line.at < end] or plain
+        for kind in (WARNING, WRAPPER, CHATTER, FRAME, CODE):
+            if not said:
+                pool = wrappers if kind == WRAPPER and wrappers else self._lines
+                said = [line for line in pool if line.kind == kind][-1:]
+        if said:
+            self.findings = [Finding(said[-1])]
+            self.findings[0].place = self._place(said[-1])
+            self.context = said[-_LAST_WORDS:-1] + wrappers[-_LAST_WORDS:]
 
-        kept = [at for at in self._text if at in failures or not is_routine(at)]
-        if not failures:
-            # The last line may be the cause even though it reads like progress.
-            last = [at for at, text in self._text.items() if not _is_meter(text)][-1:]
-            return sorted({*kept[-_LINES_AFTER:], *last}) or [*self._text][-1:]
-        first = kept.index(self.failures[0])
-        relevant = [] if self._stands_alone() else kept[max(0, first - _LINES_BEFORE) : first]
-        since_failure = 0
-        for at in kept[first:]:
-            since_failure = 0 if at in failures else since_failure + 1
-            if since_failure <= _LINES_AFTER:
-                relevant.append(at)
-        return relevant
-
-    def _stands_alone(self) -> bool:
-        """Whether the output before the failure is beside the point, as before most exceptions."""
-        exceptions = [self._text[at] for at in self.failures if _names_exception(self._text[at])]
-        return bool(exceptions) and not any(map(_is_relay, exceptions))
-
-    def _rank(self, at: int) -> int:
-        text, words = self._text[at], self._words[at]
-        if _is_relay(text) or text.startswith(("===", "___", "hint:", "note:", "During handling")):
-            return 0
-        if _is_warning(words) or text.startswith("The above exception") or len(words) < 2:
-            return 4 if text.isidentifier() and _names_exception(text) else 0
-        if text.startswith("E  "):
-            return 3
-        opening = text.removeprefix("Caused by: ").partition(" ")[0]
-        if text.startswith(("Exception in thread ", "Exception: ")) or _names_exception(opening):
-            return 4
-        if not _HEADLINE_WORDS.isdisjoint(words[:6]) and words[1:] != ["error"]:
-            return 3
-        return 2 if self._tells_failure(at) else 1
+    def _lead(self) -> Finding | None:
+        """Compilers and test runners lead with the cause. A chain of exceptions ends with it."""
+        findings = self.findings
+        if all(finding.head.kind == EXCEPTION and not finding.head.mark for finding in findings):
+            findings = findings[::-1]
+        return min(findings, key=_vagueness, default=None)
 
 
-def _split(text: str) -> list[str]:
-    spaced = text.lower().replace(":", " ").replace("[", " ")
-    return [word for part in spaced.split() if (word := part.strip(_PUNCTUATION))]
+def _judge_by_neighbours(lines: list[Line]) -> None:
+    """Corrects the kinds of lines that only their surroundings explain."""
+    opener = None  # a line whose indented sequel says nothing about the cause
+    repeats: dict[str, list[Line]] = {}
+    for line, following in zip(lines, [*lines[1:], None], strict=True):
+        if opener and line.kind != BLANK and line.indent <= opener.indent and line.kind != CODE:
+            opener = None
+        if line.kind == BLANK:
+            continue
+        if opener and opener.kind == FRAME and line.kind != FRAME:
+            line.kind = CODE
+        elif opener and opener.kind != FRAME and (line.kind < TEST or opener.text == "● Console"):
+            line.kind = CHATTER
+        elif line.kind == WARNING or line.text.startswith(("● Console", "stack b", "stack t")):
+            opener = line
+            line.kind = min(line.kind, WARNING)
+        elif line.kind == FRAME:
+            opener = line if line.text.startswith("File ") or ".py:" in line.text else None
+        elif following and line.kind >= PLAIN:
+            _judge_by_next(line, following, lines[line.at - 1] if line.at else None)
+        if line.kind == PLAIN and not line.indent and len(line.words) > 1:
+            repeats.setdefault(line.text.translate(_NO_HEX_DIGITS), []).append(line)
+    for alike in repeats.values():
+        if len(alike) >= 3:
+            for line in alike:
+                line.kind = CHATTER
 
 
-def _without_time(line: str) -> str:
-    if line[:2].lstrip("[").isdigit() and (time := re.match(_LEADING_TIME, line)):
-        return line[time.end() :]
-    return line
+def _judge_by_next(line: Line, following: Line, previous: Line | None) -> None:
+    if following.text and not following.text.strip("^~ ") and not line.mark:
+        line.kind = CODE
+    elif following.text.startswith("--> "):
+        line.kind = ERROR
+    elif line.text.endswith(")") and following.indent and ".go:" in following.text[-200:]:
+        if following.text.startswith("/") and not line.indent:
+            line.kind = following.kind = FRAME
+    elif previous and previous.kind == CODE and previous.indent > line.indent == 0:
+        name = line.text.partition(": ")[0]
+        if name.replace(".", "_").isidentifier() and name.rpartition(".")[2][:1].isupper():
+            line.kind = max(line.kind, EXCEPTION if "." in name else PLAIN)
 
 
-def _own_text(text: str, following: str) -> str:
-    """The line; or nothing for a rule, a pointer, or listed code that nothing points at."""
-    if text.startswith("agentmem: ") and any(mark in text for mark in _OUR_REMARKS):
-        return ""
-    number, bar, code = text.lstrip("> ").partition("|")
-    if bar and number.strip().isdigit():
-        is_marked = text.startswith(">") or following.lstrip(" |").startswith(("^", "~", "-"))
-        return "| " + _without_numbers(code) if is_marked else ""
-    return text if text != GAP and text.strip("^~-=_|*#.+ ") else ""
+def _continues_mark(head: Line, previous: Line, line: Line) -> bool:
+    if head.mark == "[ERROR]":
+        return line.indent > head.indent and line.at == previous.at + 1
+    return not _is_npm_field(head)
 
 
-def _without_numbers(code: str) -> str:
-    """Literals in code say little, unless an assertion's are all that there is to go by."""
-    return code.strip() if "assert" in code else re.sub(r"\b\d+\b(?!-\w{4})", "0", code.strip())
+def _is_npm_field(line: Line) -> bool:
+    fields = ("code", "errno", "syscall", "path", "command", "workspace", "location", "signal")
+    return line.mark.startswith("npm") and line.text.partition(" ")[0] in fields
 
 
-def _telling_frames(stack: list[tuple[str, str]]) -> list[str]:
-    """The program's own frames, its failing statement, and the frame that raised."""
-    own = [item for item in stack if not any(mark in item[0] for mark in _LIBRARIES)]
-    frames = [_frame_name(frame) for frame, _ in stack[:1] + own]
-    # Marking the innermost one tells a(b()) from b(a()).
-    return frames + [f"{_frame_name(frame)}: {_without_numbers(code)}" for frame, code in own[:1]]
+def _is_missing_module(line: Line) -> bool:
+    """Such an error has the same cause wherever the module is imported."""
+    return "No module named" in line.text or "Cannot find module" in line.text
 
 
-def _frame_name(frame: str) -> str:
-    frame = frame.replace("\\", "/")
-    if frame.startswith("File"):
-        path, _, rest = frame.partition('", line ')
-        function = rest.partition(", in ")[2]
-    else:
-        function, _, path = frame.removeprefix("at ").rpartition("(")
-    return f"{function.strip()} in {path.rpartition('/')[2].partition(':')[0]}"
+def _is_under(head: Line, line: Line) -> bool:
+    return line.indent > head.indent and line.kind >= PLAIN
 
 
-def _names_exception(text: str) -> bool:
-    if "Error" not in text and "Exception" not in text and "Interrupt" not in text:
-        return False
-    names = {word.rstrip(":") for word in text.split()} - {"Error", "Exception"}
-    return any(name.endswith(("Error", "Exception", "Interrupt")) for name in names)
+def _goes_on(head: Line, line: Line) -> bool:
+    """Whether an unindented line continues the message, as `DETAIL: …` does."""
+    label = line.text.partition(" ")[0]
+    return head.kind == EXCEPTION or (label.endswith(":") and label[0].isupper())
 
 
-def _has_count(words: list[str]) -> bool:
-    """Whether the line is a tally: "1 failed, 3 passed", "errors: 0"."""
-    counted = ("pass", "fail", "error", "warning", "test", "skip")
-    return any(
-        (word.isdigit() and len(word) < 3 and after.startswith(counted))
-        or (word.startswith(counted) and after == "0")
-        for word, after in pairwise(words)
+def _is_own(frame: Line) -> bool:
+    lowered = frame.text.lower()
+    return not lowered.startswith("...") and not any(
+        map(lowered.__contains__, vocabulary.LIBRARIES)
     )
 
 
-def _is_relay(text: str) -> bool:
-    lowered = text.lower()
-    return any(relay in lowered for relay in _RELAYS)
+def _pointer_label(line: Line) -> bool:
+    """Whether the line is a pointer into code with a remark, as in `| ^^^ expected i32`."""
+    return line.text.startswith("|") and "^ " in line.text and line.text[-1] not in "^~-|"
 
 
-def _is_warning(words: list[str]) -> bool:
-    return any(word.endswith(("warning", "warn")) for word in words[:4])
+def _tells_status(wrapper: Line) -> bool:
+    """A CI runner's last line and a status of 1 are there or not, whatever the cause."""
+    said = wrapper.text.lower().rstrip(".")
+    return said not in ("exit status 1", "exit code 1") and not said.startswith(
+        ("process completed with", "error: process completed with", "error: job failed")
+    )
 
 
-def _is_meter(text: str) -> bool:
-    return any(bar in text for bar in _BARS) or not text.strip(".FEsx")
-
-
-def _ends_with_measure(words: list[str]) -> bool:
-    ending = "".join(words[-2:])
-    number = ending.rstrip("kmgibs")
-    return number != ending and number[-1:].isdigit()
-
-
-def _is_progress(text: str, words: list[str]) -> bool:
-    named = [word for word in words[:5] if not word[0].isdigit()]
-    if not named or _is_meter(text):
-        return bool(named) or ("%" in text or "/" in text or len(words) > 3)
-    if named[0] in _PROGRESS_WORDS or not {"info", "debug", "notice"}.isdisjoint(named[:3]):
-        return True
-    if named[0].endswith(("ed", "ing")) and _ends_with_measure(words):
-        return True  # "copied 3 files in 2s"
-    is_activity = named[0].endswith("ing") or named[0] in _ROUNDS
-    if is_activity and any(map(str.isdigit, words)) and (": " not in text or "=" in text):
-        return True  # "syncing shard 3", but not "page 3: too long"
-    is_counter = any(word.count("/") == 1 and word.replace("/", "").isdigit() for word in words[:3])
-    return is_counter or text.endswith(("%]", "%", "...", " ok", " done")) or _has_count(words)
+def _vagueness(finding: Finding) -> int:
+    """0 for a finding that makes a good title, and more for worse ones."""
+    head = finding.head
+    if head.kind == TEST:
+        return 0 if finding.details else 2
+    message = head.words[1:] if head.kind == EXCEPTION else head.words
+    return 1 if len(message) < 3 and head.text.endswith(" failed") else 0

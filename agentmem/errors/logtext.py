@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from agentmem.redaction import redact, redact_key_blocks
+from agentmem.values.text import decode, encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,8 +29,13 @@ _HEX_DIGITS = b"0123456789abcdef"
 _ESCAPE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*\x07?|[ -/]*[0-~])"
 
 
-def read_lines(message: str) -> list[str]:
+def read_lines(message: str | bytes) -> list[str]:
     """The message as a terminal would show it, without secrets; GAP stands for skipped parts."""
+    # Bytes of a legacy encoding are spelt out, as in \xe9, so that different words stay different.
+    if isinstance(message, bytes):
+        message = decode(message, "backslashreplace")
+    elif not message.isascii():
+        message = encode(message).decode(errors="backslashreplace")
     if len(message) <= _READ_WHOLE:
         return _clean(message).split("\n")
     # NULs go first, so that UTF-16 read as UTF-8 is still searchable.
@@ -40,6 +46,10 @@ def read_lines(message: str) -> list[str]:
 def _clean(text: str) -> str:
     if "\x1b" in text:
         text = re.sub(_ESCAPE, "", text)
+    if not text.isascii():
+        from unicodedata import normalize
+
+        text = normalize("NFC", text)
     lines = []
     for line in text.split("\n"):
         if not line.isprintable():

@@ -1,72 +1,88 @@
 """Writes ERROR_LOG.md.
 
-Every line of an entry or a fix carries a piece of its hash. So no text can pass for our own
-markup, and git's union merge, which shares equal lines between two sides, cannot mix two entries.
+Every line of an entry or a fix carries a piece of its hash, in a comment where it is a program's
+output. So no text can pass for our own markup, and git's union merge, which shares equal lines
+between two sides, cannot mix two entries.
 """
 
 from __future__ import annotations
 
-from agentmem.layers.layer import by_place, short_hash, stamp_line
+from agentmem.errors.personal import mask_personal
+from agentmem.errors.table import HANDWRITTEN, LOGGED
+from agentmem.layers.layer import short_hash, stamp_line, tidy
 from agentmem.values.text import code_span
 from agentmem.values.times import timestamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentmem.layers.layer import Remark
+    from agentmem.errors.table import Error
 
 TITLE = "# Error log"
 GUIDE = "To record a fix, write `Fix: what worked` right under its heading, or use `agentmem fix`."
+# A fix with none of these reads the same in Markdown, and needs no code span.
+_MARKUP = frozenset("<>[]*_\\~&|@#$")
 
 
 class Shown:
     """An error as its entry shows it. Two machines may first have seen it at different times."""
 
-    def __init__(self, title: str, excerpt: str, first_seen: float | None) -> None:
-        self.title, self.excerpt, self.first_seen = title, excerpt, first_seen
+    def __init__(
+        self, title: str, output: str, first_seen: float | None, *, is_handwritten: bool = False
+    ) -> None:
+        self.title, self.output, self.first_seen = title, output, first_seen
+        self.is_handwritten = is_handwritten
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Shown) and (self.title, self.excerpt) == (
-            other.title,
-            other.excerpt,
+        if not isinstance(other, Shown):
+            return False
+        if self.is_handwritten or other.is_handwritten:
+            return True  # Its id says all that we take from it.
+        # An earlier release wrote entries without these masks.
+        return all(
+            ours == theirs or mask_personal(ours) == mask_personal(theirs)
+            for ours, theirs in ((self.title, other.title), (self.output, other.output))
         )
+
+
+def shown(error: Error) -> Shown:
+    output = error.excerpt if error.listing == LOGGED else error.cause
+    return Shown(
+        mask_personal(tidy(error.title)),
+        mask_personal(tidy(output)),
+        error.first_seen,
+        is_handwritten=error.listing == HANDWRITTEN,
+    )
 
 
 def fix_id(fingerprint: str, text: str) -> str:
     return f"{fingerprint} {text}"
 
 
-def entry(fingerprint: str, title: str, excerpt: str, first_seen: float) -> str:
-    heading = f"\n## {fingerprint} {code_span(title)} ({timestamp(first_seen)})\n"
-    return heading if excerpt == title else heading + _quoted(fingerprint[-4:], excerpt)
+def entry(error: Error) -> str:
+    fingerprint, view = error.fingerprint, shown(error)
+    heading = f"\n## {code_span(view.title)} ({fingerprint}, {timestamp(view.first_seen)})\n"
+    if view.output == view.title:
+        return heading
+    block = _preformatted(fingerprint[-4:], view.output)
+    return (
+        f"{heading}\n<details><summary>Output of {fingerprint}</summary><pre>\n{block}</details>\n"
+    )
 
 
 def fix(fingerprint: str, text: str) -> str:
+    text = mask_personal(text)
     if "\n" in text:
         mark = short_hash(fix_id(fingerprint, text), 4)
-        return f"\nFix for {fingerprint} ({mark}):\n{_quoted(mark, text)}"
-    return f"\nFix for {fingerprint}: {code_span(text)}\n"
+        opening = f"<div><strong>Fix for {fingerprint}:</strong><!--{mark}--><pre>"
+        return f"\n{opening}\n{_preformatted(mark, text)}</div>\n"
+    is_plain = _MARKUP.isdisjoint(text) and not text.startswith("`")
+    return f"\n**Fix for {fingerprint}:** {text if is_plain else code_span(text)}\n"
 
 
 def closing(revision: str) -> str:
     return f"\n{stamp_line(revision)}\n"
 
 
-def render(
-    revision: str,
-    errors: list[tuple[str, str, str, float]],
-    fixes: dict[str, list[str]],
-    remarks: list[Remark],
-) -> str:
-    texts = by_place(remarks, {error[0] for error in errors})
-    parts = [f"{TITLE}\n\n{GUIDE}\n", *(f"\n{text}\n" for text in texts.get("", []))]
-    for fingerprint, title, excerpt, first_seen in errors:
-        parts.append(entry(fingerprint, title, excerpt, first_seen))
-        parts += [fix(fingerprint, text) for text in fixes.pop(fingerprint, [])]
-        parts += [f"\n{text}\n" for text in texts.get(fingerprint, [])]
-    parts += [fix(fingerprint, text) for fingerprint, left in fixes.items() for text in left]
-    return "".join(parts) + closing(revision)
-
-
-def _quoted(mark: str, text: str) -> str:
-    lines = (f"    {mark}| {line}".rstrip() for line in text.split("\n"))
-    return "\n" + "\n".join(lines) + "\n"
+def _preformatted(mark: str, text: str) -> str:
+    escaped = text.replace("&", "&amp;").replace("<", "&lt;")
+    return "\n".join(f"<!--{mark}-->{line}" for line in escaped.split("\n")) + "</pre>"

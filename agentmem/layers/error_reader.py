@@ -1,4 +1,4 @@
-"""Reads an edited, merged or cloned ERROR_LOG.md. What it does not recognise is a remark."""
+"""Reads an edited, merged or cloned ERROR_LOG.md, and tells our own lines from a person's."""
 
 from __future__ import annotations
 
@@ -6,99 +6,164 @@ import re
 from datetime import datetime
 
 from agentmem.layers.error_file import GUIDE, TITLE, Shown, fix_id
+from agentmem.layers.error_handwritten import Handwritten, fence_of, unwrapped
 from agentmem.layers.layer import Document, paragraphs, stamp_in, tidy
 from agentmem.redaction import redact
 from agentmem.values.text import prose
 
-_FINGERPRINT = r"((?=[a-z]*\d)[0-9a-z]{10,20})"
-_HEADING = re.compile(rf"## {_FINGERPRINT} (.+?)(?: \((\d{{4}}-[\d-]+T[\d:]+Z)\))?")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_FINGERPRINT = r"(?P<id>(?=[a-z]{0,19}\d)[0-9a-z]{10,20})"
+_TIME = r"(?P<time>\d{4}-\d\d-\d\dT[\d:]{8}Z)"
+_HEADING = re.compile(rf"## (?P<title>.+) \({_FINGERPRINT}, {_TIME}\)")
+_OUTPUT = re.compile(rf"<details><summary>Output of {_FINGERPRINT}</summary><pre>")
+_LONG_FIX = re.compile(rf"<div><strong>Fix for {_FINGERPRINT}:</strong><!--\w{{4}}--><pre>")
 _FIX = re.compile(
-    rf"(?i)(?:[-*] +)?\**fix(?: for `?{_FINGERPRINT}`?(?: \(\w{{4}}\))?)?(?:\*\*)?:(?:\*\*)? *(.*)"
+    rf"(?i)(?:[-*] +)?\*{{0,2}}fix for `?{_FINGERPRINT}`?(?: \(\w{{4}}\))?(?:\*\*)?:(?:\*\*)?(.*)"
 )
-_QUOTED = re.compile(r"\s+([0-9a-z]{4})\| ?(.*)")
+_MARKED = re.compile(r"<!--(\w{4})-->(.*)")
+# Format 1 put the fingerprint first, and output behind a mark and a bar.
+_OLD_HEADING = re.compile(rf"## (?P<id>a[0-9a-f]{{13}}) (?P<title>.+?)(?: \({_TIME}\))?")
+_OLD_MARKED = re.compile(r"(?: {2,8}|\t)([0-9a-z]{4})\| ?(.*)")
 
 
-def parse(text: str) -> Document:
-    document = Document()
-    lines = [line.rstrip() for line in reversed(text.split("\n"))]  # a stack: the next is last
-    current = ""  # the error under which we are
-    own_heading = None  # someone's own, which becomes an error once it gets a fix
-    loose: list[str] = []
-    errors: dict[str, Shown] = {}  # after a merge, one may have two headings
+class Log(Document):
+    """`is_committed` says whether git has a line already, which a merge may then have moved."""
 
-    def settle_remarks() -> None:
-        document.remarks += paragraphs(current, redact("\n".join(loose)).split("\n"))
-        loose.clear()
+    def __init__(self, text: str, is_committed: Callable[[str], bool]) -> None:
+        super().__init__()
+        self.lines = text.split("\n")
+        # For each line of ours, the id of its entry or fix, or "" for a stamp.
+        self.owners: dict[int, str] = {}
+        self.errors: dict[str, Shown] = {}
+        # The fixes that stand where no merge can move them, in the file's order.
+        self.anchored: list[tuple[str, str]] = []
+        self._fixes: list[tuple[int, str, str]] = []  # each with its line and its error
+        self._at = 0
+        self._handwritten = Handwritten()
+        self._read_lines()
+        self._take_handwritten(is_committed)
 
-    while lines:
-        line = lines.pop()
-        if heading := _HEADING.fullmatch(line):
-            settle_remarks()
-            current, own_heading, title = heading[1], None, _unwrapped(heading[2])
-            if current not in errors:
-                errors[current] = Shown(title, title, _seconds(heading[3]))
-                document.entries.append((current, errors[current]))
-        elif (
-            (quoted := _QUOTED.fullmatch(line)) and current[-4:] == quoted[1] and current in errors
-        ):
-            lines.append(line)
-            error, excerpt = errors[current], _take_quoted(lines)
-            if error.excerpt == error.title:
-                error.excerpt = excerpt
-        elif (fix := _FIX.fullmatch(line)) and (fix[1] or current or own_heading):
-            if own_heading and not fix[1]:
-                loose.remove(own_heading)
-                settle_remarks()
-                current, own_heading = _add_own_error(own_heading, document), None
-            typed = _unwrapped(fix[2]) or _take_quoted(lines)
-            if typed := tidy(prose("\n".join([typed, *_take_paragraph(lines)]))):
-                document.entries.append((fix_id((fix[1] or current).lower(), typed), typed))
-        elif line not in (TITLE, GUIDE) and not stamp_in(line):
-            if line.startswith("## "):
-                own_heading = line
-            if line or (loose and loose[-1]):
-                loose.append(line)
-    settle_remarks()
-    return document
+    def _read_lines(self) -> None:
+        place, fence = "", ""
+        remark: list[str] = []
+        while self._at < len(self.lines):
+            start, line = self._at, self.lines[self._at].rstrip()
+            self._at += 1
+            heading = _HEADING.fullmatch(line) or _OLD_HEADING.fullmatch(line)
+            if heading:
+                self._add_remark(place, remark)
+                place, remark, fence = heading["id"], [], ""
+                title = unwrapped(heading["title"])
+                self.errors.setdefault(place, Shown(title, title, _seconds(heading["time"])))
+                self._handwritten.enter(place)
+                owner: str | None = place
+            elif stamp_in(line):
+                self._handwritten.pass_stamp()
+                owner, fence = "", ""  # A fence that was left open must not hide what we append.
+            else:
+                owner = None if fence else self._read_ours(line, place)
+            if owner is not None:
+                self.owners.update(dict.fromkeys(range(start, self._at), owner))
+                self._handwritten.end_paragraph()
+            elif line != GUIDE and (line != TITLE or start):
+                self._handwritten.read(start, line, in_fence=bool(fence))
+                fence = fence_of(line, fence)
+                if line or fence or (remark and remark[-1]):
+                    remark.append(line)
+        self._add_remark(place, remark)
 
+    def _read_ours(self, line: str, place: str) -> str | None:
+        """Reads the output or the fix that begins with this line, and returns its id."""
+        if opening := _OUTPUT.fullmatch(line):
+            return self._set_output(opening["id"], self._take_marked())
+        if (marked := _OLD_MARKED.fullmatch(line)) and marked[1] == place[-4:]:
+            self._at -= 1
+            return self._set_output(place, self._take_old_marked())
+        if opening := _LONG_FIX.fullmatch(line):
+            return self._add_fix(opening["id"], self._take_marked())
+        if fix := _FIX.fullmatch(line):
+            text = unwrapped(fix[2].strip()) or self._take_old_marked()
+            return self._add_fix(fix["id"].lower(), "\n".join([text, *self._take_paragraph()]))
+        return None
 
-def _add_own_error(heading: str, document: Document) -> str:
-    from agentmem.errors.excerpt import digest
+    def _set_output(self, fingerprint: str, output: str) -> str:
+        error = self.errors.get(fingerprint)
+        if error and output and error.output == error.title:
+            error.output = output
+        return fingerprint
 
-    error = digest(_unwrapped(heading[3:].strip()))
-    document.entries.append((error.fingerprint, Shown(error.title, error.excerpt, None)))
-    return error.fingerprint
+    def _add_fix(self, fingerprint: str, text: str) -> str | None:
+        if not (text := tidy(prose(text))):
+            return None
+        self._fixes.append((self._at, fingerprint, text))
+        return fix_id(fingerprint, text)
 
+    def _take(self, pattern: re.Pattern[str]) -> list[str]:
+        taken = []
+        while self._at < len(self.lines) and (match := pattern.fullmatch(self._next())):
+            taken.append(match[2])
+            self._at += 1
+        return taken
 
-def _take_quoted(lines: list[str]) -> str:
-    while len(lines) > 1 and not lines[-1]:
-        lines.pop()
-    quoted = []
-    while lines and (match := _QUOTED.fullmatch(lines[-1])):
-        quoted.append(match[2])
-        lines.pop()
-    return "\n".join(quoted)
+    def _take_marked(self) -> str:
+        text = "\n".join(self._take(_MARKED)).partition("</pre>")[0]
+        return text.replace("&lt;", "<").replace("&amp;", "&")
 
+    def _take_old_marked(self) -> str:
+        if self._at + 1 < len(self.lines) and not self._next():
+            self._at += 1
+        return "\n".join(self._take(_OLD_MARKED))
 
-def _take_paragraph(lines: list[str]) -> list[str]:
-    """The further lines of a fix that someone typed."""
-    taken = []
-    while lines and (line := lines[-1]):
-        if line.startswith(("## ", "<!--")) or _FIX.fullmatch(line) or _QUOTED.fullmatch(line):
-            break
-        taken.append(lines.pop())
-    return taken
+    def _take_paragraph(self) -> list[str]:
+        """The further lines of a fix that someone typed."""
+        taken = []
+        while self._at < len(self.lines) and (line := self._next()):
+            is_ours = line.startswith(("#", "<")) or _OLD_MARKED.fullmatch(line)
+            if is_ours or line.lstrip("-* ").lower().startswith(("fix:", "fix*", "fix for ")):
+                break
+            taken.append(line)
+            self._at += 1
+        return taken
 
+    def _next(self) -> str:
+        return self.lines[self._at].rstrip()
 
-def _unwrapped(text: str) -> str:
-    """The text of a code span, or any other text as it is."""
-    ticks = text[: len(text) - len(text.lstrip("`"))]
-    inner = text[len(ticks) : -len(ticks)]
-    return inner.strip() if ticks and text.endswith(ticks) and ticks not in inner else text
+    def _add_remark(self, place: str, lines: list[str]) -> None:
+        if any(lines):
+            self.remarks += paragraphs(place, redact("\n".join(lines)).split("\n"))
+
+    def _take_handwritten(self, is_committed: Callable[[str], bool]) -> None:
+        found = self._handwritten
+        found.finish()
+        for fingerprint, error in found.errors:
+            self.errors.setdefault(fingerprint, error)
+        self._fixes += found.fixes
+        self.anchored = [(fingerprint, text) for _, fingerprint, text in sorted(self._fixes)]
+        anchored_texts = {text for _, text in self.anchored}
+        warnings = found.warnings
+        self.has_loose_fixes = bool(found.loose_fixes)
+        for at, fingerprint, text in found.loose_fixes:
+            if text in anchored_texts:
+                continue
+            # Two branches that both add to the end of the file are merged in either order.
+            if next(iter(self.errors)) != fingerprint and is_committed(self.lines[at].rstrip()):
+                warnings.append(
+                    f"the fix {text[:60]!r} is not read, since a merge may have put it under "
+                    "another error; move it right under its error's heading"
+                )
+            else:
+                self._fixes.append((at, fingerprint, text))
+        self.warnings = [f"ERROR_LOG.md: {redact(warning)}" for warning in warnings]
+        self.entries += self.errors.items()
+        self.entries += [(fix_id(error, text), text) for _, error, text in sorted(self._fixes)]
 
 
 def _seconds(stamp: str | None) -> float | None:
     try:
-        return datetime.fromisoformat(stamp or "").timestamp()
+        seconds = datetime.fromisoformat(stamp or "").timestamp()
     except ValueError:
         return None
+    return seconds if 0 < seconds < 1e11 else None

@@ -17,11 +17,29 @@ class ErrorMethods(Part):
         step: str | None = None,
         fix: str | None = None,
     ) -> ErrorResult:
-        scope = self._project.ledger.scope
-        enclosing = scope.enclosing()
-        step = scope.full_name(step) if step is not None else enclosing.name if enclosing else None
-        change = self._project.files.errors.prepare(message, self._project.session, step, fix)
-        return self._project.files.write(change, "errors")
+        """Log an error. A repeat is counted, and comes back with what is known about it.
+
+        The error goes into ERROR_LOG.md, which git sees. `step` is where it came up.
+
+        Example:
+            memory.log_error("KeyError: 'region'", fix="export REGION first")
+            assert memory.log_error(KeyError("region"))["fix"] == "export REGION first"
+        """
+        from agentmem.layers.errors import digest_of
+
+        project = self._project
+        if step is not None:
+            step = project.ledger.scope.full_name(step)
+        elif enclosing := project.ledger.scope.enclosing():
+            step = enclosing.name
+        errors, digest = project.files.errors, digest_of(message)
+        text = None if fix is None else errors.checked_fix(fix)
+        error = project.files.write(
+            lambda: errors.log(digest, project.session, step, text), "errors"
+        )
+        if text:
+            project.share()
+        return error
 
     def errors(
         self,
@@ -30,20 +48,42 @@ class ErrorMethods(Part):
         step: str | None = None,
         session: str | None = None,
         fixed: bool | None = None,
-        match: str | None = None,
+        match: str | bytes | BaseException | None = None,
         limit: int = 0,
     ) -> list[ErrorResult]:
-        """Logged errors, the most recent first. `match` looks a message up without logging it."""
-        self._project.files.read("errors")
-        step = step and self._project.ledger.scope.full_name(step)
-        return self._project.files.errors.search(
-            text=query, step=step, session=session, fixed=fixed, match=match, limit=limit
+        """Logged errors that hold all words of `query`, the most recent first.
+
+        `match` looks a message up without logging it. If it is new but `similar` to an error that
+        has a fix, it is returned with a `count` of 0. Only `match` and `step` fill in `similar`.
+
+        Example:
+            memory.log_error("fatal: the tag exists", fix="raise the version")
+            (known,) = memory.errors(match="fatal: the tag exists")
+            assert known["fix"] == "raise the version"
+        """
+        from agentmem.layers.errors import digest_of
+
+        project = self._project
+        digest = None if match is None else digest_of(match)
+        project.files.read("errors")
+        project.share()
+        step = step and project.ledger.scope.full_name(step)
+        return project.files.errors.search(
+            text=query, step=step, session=session, fixed=fixed, match=digest, limit=limit
         )
 
     def fix(self, name: str, text: str) -> ErrorResult:
-        """Record what fixed an error, named by its fingerprint, the start of that, or `last`."""
-        self._project.files.read("errors")
-        fingerprint = self._project.files.errors.get(name)["fingerprint"]
-        return self._project.files.write(
-            lambda: self._project.files.errors.fix(fingerprint, text), "errors"
-        )
+        """Record what fixed an error, named by its fingerprint, the start of that, or `last`.
+
+        An error that `run` or `step` captured enters ERROR_LOG.md now, with the lines of its cause.
+
+        Example:
+            memory.log_error("ConnectionRefusedError: localhost:5432")
+            assert memory.fix("last", "start the database")["fix"] == "start the database"
+        """
+        files = self._project.files
+        files.read("errors")
+        error, text = files.errors.lookup.named(name), files.errors.checked_fix(text)
+        result = files.write(lambda: files.errors.fix(error, text), "errors")
+        self._project.share()
+        return result

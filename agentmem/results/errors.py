@@ -29,12 +29,12 @@ class ErrorResult(Advice):
     fingerprint: str
     # The line that names the cause.
     title: str
-    # How often it was logged.
+    # How often it was logged; 0 for a message that was only looked up.
     count: int
-    # Whether it was logged just once.
+    # Whether it had not been logged before.
     new: bool
-    # UTC times, such as 2025-03-31T12:00:00Z.
-    first_seen: str
-    last_seen: str
+    # UTC times, such as 2025-03-31T12:00:00Z; None if it was never logged.
+    first_seen: str | None
+    last_seen: str | None
     # The lines around the cause in its first report, without secrets.
     message: str

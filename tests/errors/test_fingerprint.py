@@ -5,10 +5,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentmem.errors.excerpt import digest
-from agentmem.errors.fingerprint import fingerprint
+from agentmem.errors.digest import Digest
 
 SAMPLES = Path(__file__).parents[2] / "fixtures" / "errors" / "tool-output.jsonl"
+
+
+def fingerprint(message):
+    return Digest(message).fingerprint
 
 
 def test_samples_group_by_cause():
@@ -26,7 +29,7 @@ def test_samples_group_by_cause():
         ("fatal: boom", "syncing shard 3\nfatal: boom", "attempt 2 of 5\nfatal: boom"),
         ("make[1]: error at main.c(12)", "make[3]: error at main.c(340)"),
         ("bad login, password=abc123", "bad login, password=other-one"),
-        ("db:5432 timed out after 900 ms", "db:41234 timed out after 1.2s"),
+        ("db:50432 timed out after 900 ms", "db:41234 timed out after 1.2s"),
     ],
 )
 def test_same_cause(messages):
@@ -55,7 +58,7 @@ def test_different_causes(template, one, other):
 
 def test_cause_in_the_middle_of_a_long_log():
     chatter = "".join(f"copied part {n}, errors=0\n" for n in range(20_000))
-    found = digest(f"{chatter}KeyError: 'user_id'\n{chatter}exit status 1")
+    found = Digest(f"{chatter}KeyError: 'user_id'\n{chatter}exit status 1")
     assert found.title == "KeyError: 'user_id'"
     assert found.title in found.excerpt
     assert "left out" in found.excerpt
@@ -65,7 +68,7 @@ def test_cause_in_the_middle_of_a_long_log():
 @pytest.mark.parametrize("shift", range(0, 48, 7))
 def test_no_edge_leaks_a_secret(separator, shift):
     padding = "x" * shift + " "
-    found = digest(padding + f"ghp_{'Zq9' * 12}{separator}" * 3_000 + padding)
+    found = Digest(padding + f"ghp_{'Zq9' * 12}{separator}" * 3_000 + padding)
     assert "Zq9" not in found.title + found.excerpt
 
 
@@ -75,7 +78,7 @@ PIECES = ["\n", "\r", "\0", "\ud800", "\x1b[", " ", "Error:", "  at (", 'File "'
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=4)), st.sampled_from([1, 60]))
 def test_any_text_gives_a_short_printable_digest(pieces, repeats):
-    found = digest("".join(pieces) * repeats)
+    found = Digest("".join(pieces) * repeats)
     assert found.fingerprint.isalnum()
     assert 0 < len(found.title) <= 200
     assert len(found.excerpt) <= 3_000

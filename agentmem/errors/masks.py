@@ -1,18 +1,15 @@
-"""Gives every report of one cause the same short id, by masking what changes between runs."""
+"""Masks what differs between two runs that fail alike: paths, times, ids and positions."""
 
 from __future__ import annotations
 
 import re
 
-import xxhash
-
-from agentmem.errors.causes import Report
-from agentmem.errors.logtext import read_lines
-
-# Change it with any rule that changes fingerprints, so that old and new ones never collide.
-VERSION = "a"
+from agentmem.errors.personal import EMAIL
 
 _ANY = "#"
+# A port stands as "port=5432". Systems hand out those from 32768 up at random.
+PORT = "port="
+_FIRST_EPHEMERAL_PORT = 32768
 
 # Folders whose layout is the machine's or the run's. Other paths (/etc/…, /api/…) are kept whole.
 _LOCAL_ROOTS = (
@@ -29,7 +26,7 @@ _PROJECT_FOLDERS = {
 }  # fmt: skip
 # After these words a number is a position, a counter or an id, however small it is.
 _COUNTERS = {
-    "line", "lines", "column", "col", "char", "position", "pos", "offset", "row", "port", "pid",
+    "line", "lines", "column", "col", "char", "position", "pos", "offset", "row", "pid",
     "tid", "process", "thread", "goroutine", "worker", "attempt", "attempts", "retry", "try", "id",
     "job", "task", "run", "request", "record", "item", "order", "user", "batch", "chunk", "page",
     "session", "transaction", "iteration", "epoch", "seed", "total", "fd", "shard", "ms", "pytest",
@@ -48,6 +45,15 @@ _UNITS = {
 }  # fmt: skip
 # Korean, Chinese and Japanese for seconds, minutes and times.
 _CJK_UNITS = ("초", "밀리초", "분", "회", "秒", "毫秒", "ミリ秒", "分", "次", "回")
+_NETWORK_WORDS = (
+    "connect", "dial", "listen", "bind", "refused", "tcp", "timed out", "timeout", "reach",
+    "address", "host", "socket", "server",
+)  # fmt: skip
+_SOURCE_ENDINGS = (
+    ".py", ".js", ".ts", ".mjs", ".cjs", ".jsx", ".tsx", ".go", ".rs", ".rb", ".java", ".kt", ".c",
+    ".cc", ".cpp", ".h", ".cs", ".php", ".lua", ".sql", ".ex", ".exs", ".scala", ".swift", ".sh",
+    ".yml", ".yaml", ".json", ".conf", "file",
+)  # fmt: skip
 _PLACES = (" in", " at", " directory", "cwd")
 
 _PATH = r"""(?<![\w/.:~>-])(?:file://|[A-Z]:|~)?/[^\s'"`:,;()\[\]<>’]+"""
@@ -60,25 +66,15 @@ _TEMP_NAME = r"\b(?:tmp\.?[a-zA-Z0-9_]{8}(?:\w\w)?\b|cc\w{6}(?=\.))"
 _WORD = r"((?:[0-9]+\.(?=[0-9]))*[A-Za-z0-9]+|%)"
 
 
-def fingerprint(message: str) -> str:
-    """A short id, the same for the same cause."""
-    return fingerprint_report(Report(read_lines(message)))
-
-
-def fingerprint_report(report: Report) -> str:
-    # A set, since retries repeat lines and parallel jobs shuffle them.
-    facts = {normalize(line) for line in set(report.evidence())}
-    # Status 1 only says "failed", as a message without any status does.
-    facts |= {f"exit status {status}" for status in report.statuses - {"1"}}
-    return VERSION + xxhash.xxh3_64_hexdigest("\n".join(sorted(facts)).encode())[:13]
-
-
 def normalize(line: str) -> str:
     """The line with "#" for whatever differs between two runs that fail alike."""
     if ":\\" in line:
         line = line.replace("\\\\", "/").replace("\\", "/")
+    line = line.replace("[e-mail]", _ANY)
+    if "@" in line:
+        line = re.sub(EMAIL, _ANY, line)
     if "/" in line:
-        line = re.sub(_PATH, _shorten_path, line)
+        line = re.sub(_PATH, _shorten_path, line).removeprefix("./").replace(" ./", " ")
     if "tmp" in line or ("cc" in line and (".o" in line or ".s" in line)):
         line = re.sub(_TEMP_NAME, _ANY, line)
     if line.count("-") >= 4:
@@ -96,7 +92,7 @@ def _shorten_path(match: re.Match[str]) -> str:
     for packages in ("/site-packages/", "/node_modules/"):
         if packages in path:
             return path.rpartition(packages)[2]
-    is_source = after[:1] == ":" and (after[1:2].isdigit() or after == ": line")
+    is_source = after[:1] == ":" and (after[1:].lstrip("[")[:1].isdigit() or after == ": line")
     if not (is_source or path.startswith(_LOCAL_ROOTS) or path[1] == ":"):
         return path
     *folders, name = path.rstrip("/.").split("/")
@@ -130,12 +126,16 @@ def _mask_times(line: str) -> str:
 def _mask_words(line: str) -> str:
     parts = ["", "", *re.split(_WORD, line), "", ""]  # words at odd places, gaps at even ones
     masked = parts.copy()
+    is_about_network = any(map(line.lower().__contains__, _NETWORK_WORDS))
     for at in range(3, len(parts) - 2, 2):
         word = parts[at]
         if len(word) > 4 or not word.isalpha():
             previous, gap_before, _, gap_after, following = parts[at - 2 : at + 3]
             is_chained = masked[at - 2] == _ANY and gap_before in ("-", "/", ":", ",", "_")
-            if word[0].isdigit() and not word.strip("0123456789."):
+            if word.isdigit() and _is_port(parts, at, is_about_network):
+                is_ephemeral = int(word) >= _FIRST_EPHEMERAL_PORT
+                masked[at] = f" {PORT}{_ANY if is_ephemeral else word} "
+            elif word[0].isdigit() and not word.strip("0123456789."):
                 is_volatile = _is_volatile(word, previous, gap_before, gap_after, following)
                 masked[at] = _ANY if is_volatile or is_chained else word
             elif _is_measure(word) or _is_random(word, previous.lower(), gap_before, is_chained):
@@ -145,8 +145,28 @@ def _mask_words(line: str) -> str:
     return "".join(masked)
 
 
+def _is_port(parts: list[str], at: int, is_about_network: bool) -> bool:
+    """Whether the number `parts[at]` is a port, and not a line of a file."""
+    previous, before, number, after, following = parts[at - 2 : at + 3]
+    if not 1 < len(number) < 6:
+        return False
+    if previous.lower() in ("port", "pgsql"):
+        return len(before) <= 4
+    if previous == "localhost" or (previous.count(".") == 3 and previous[0].isdigit()):
+        return before == ":" or before.replace(" ", "") in ("',", '",')
+    if before.endswith(("]:", "::", " :")):
+        return is_about_network
+    if before != ":" or (after == ":" and following.isdigit()):
+        return False
+    host = "".join(parts[max(0, at - 14) : at - 1]).rpartition(" ")[2]
+    if "://" in host:
+        return "/" not in host.partition("://")[2]
+    is_source = host.endswith(_SOURCE_ENDINGS) or not host.rpartition("/")[2].islower()
+    return is_about_network and not is_source
+
+
 def _is_volatile(number: str, previous: str, before: str, after: str, following: str) -> bool:
-    """Whether a bare number is a position, port, id or measure, and not a code or a version."""
+    """Whether a bare number is a position, id or measure, and not a code or a version."""
     label = previous.lower() if len(before) <= 4 else ""
     has_unit = following.lower() in _UNITS and after in ("", " ")
     if has_unit or after.lstrip().startswith(_CJK_UNITS):
@@ -160,7 +180,7 @@ def _is_volatile(number: str, previous: str, before: str, after: str, following:
     if label in _CODES or (previous.isupper() and before == "-") or "==" in before:
         return False
     if before.endswith(":") and (before != ":" or not previous.isalpha()):
-        return True  # 127.0.0.1:8080, [::1]:8080, <stdin>:3
+        return True  # <stdin>:3
     if before == ":" or (before in ("(", ":[") and after == ","):
         return len(number) > 1 or after[:1] in (":", ",", ")", "]", "", " ")  # app.c:12, a.ts(3,5)
     if before == "(" and previous in ("c", "cpp", "h", "php", "cs", "pas"):
@@ -173,7 +193,7 @@ def _is_measure(word: str) -> bool:
     """30s, 1.5GB or 2m13s."""
     unit = word.lstrip("0123456789.")
     if unit[:1] in ("h", "m") and unit[1:2].isdigit():
-        return _is_measure(unit[1:])
+        unit = unit.lstrip("0123456789.hm") or unit[-1]
     return unit != word and unit.lower() in _UNITS and unit not in ("b", "B")
 
 
