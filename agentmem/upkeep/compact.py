@@ -40,9 +40,8 @@ def compact(
         raise BadInput("--keep cannot be negative")
     files.read(*files.synced)
     before = _measure(store, files)
-    rows_done = RowProgress(
-        progress, before["steps"] * (1 if purge else 2)
-    )  # written, then deleted
+    passes = 1 if purge else 2  # Each step is written to an archive, and then deleted.
+    rows_done = RowProgress(progress, before["steps"] * passes)
     job = _Compaction(store, files, cutoff, rows_done, dry_run=dry_run, purge=purge)
     job.sessions(keep)
     job.memories()

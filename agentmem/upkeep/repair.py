@@ -41,7 +41,7 @@ def repair_rows(store: Store, files: Files, lossy: set[str]) -> int:
                     _recount_session(steps, session)
         files.recount()
         Memories(store).reindex()
-    return sum(fault.field in PACKED for fault in found)
+    return len([fault for fault in found if fault.field in PACKED])
 
 
 def _register_payloads(store: Store) -> None:

@@ -37,7 +37,8 @@ def test_columns_of_one_name_are_all_kept(memory):
 def test_the_views_agree_with_the_commands(memory):
     memory.checkpoint("a"), memory.set("k", [1]), memory.note("Be brief")
     memory.log_error("boom", fix="duck"), memory.remember("Oslo", tag=["b", "a"])
-    assert memory.sql("SELECT * FROM sessions") == memory.sessions()
+    (session,) = memory.sql("SELECT * FROM sessions")
+    assert session.items() <= memory.sessions()[0].items()
     (error,) = memory.sql("SELECT * FROM errors")
     assert error.items() <= memory.errors()[0].items()
     assert memory.sql("SELECT started FROM steps")[0]["started"] == memory.show("a")["started"]

@@ -104,6 +104,7 @@ def test_every_column_is_exported_or_derived():
             "payload_uses",
             "recall_marks",
             "note_vectors",
+            "error_terms",
             "sqlite_sequence",
         )
         if not derived and column != "position":

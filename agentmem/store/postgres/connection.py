@@ -54,7 +54,7 @@ class Statement(NamedTuple):
     sql: bytes
     types: tuple[int, ...]
     values: list[bytes | None]
-    formats: list[int] | None  # None where all values are text
+    formats: list[Format] | None  # None where all values are text
     size: int
 
 
@@ -77,7 +77,9 @@ def statement(sql: str, values: Sequence[object] = ()) -> Statement:
     if not values:
         return Statement(sql.encode(), (), [], None, 0)
     types, encoded = zip(*map(_encode, values), strict=True)
-    formats = [int(kind == _BYTEA) for kind in types] if _BYTEA in types else None
+    formats = None
+    if _BYTEA in types:
+        formats = [Format.BINARY if kind == _BYTEA else Format.TEXT for kind in types]
     size = sum(map(len, filter(None, encoded)))
     return Statement(_translate(sql), types, list(encoded), formats, size)
 

@@ -62,7 +62,7 @@ class PostgresStore(Store):
     def all(self, sql: str, values: Sequence[object] = ()) -> list[Row]:
         request = statement(sql, values)
         with self.mutex:
-            if self._transaction:
+            if self.depth and self._transaction:
                 rows = self._transaction.add(request)
                 return [] if _is_change(sql) and "RETURNING" not in sql else rows()
 
@@ -75,7 +75,7 @@ class PostgresStore(Store):
 
     def later(self, sql: str, values: Sequence[object] = ()) -> Callable[[], list[Row]]:
         with self.mutex:
-            if self._transaction:
+            if self.depth and self._transaction:
                 return self._transaction.add(statement(sql, values))
             return super().later(sql, values)
 
