@@ -1,185 +1,293 @@
-"""Runs a command as it would run alone, and ends its whole family when that is called for.
+"""Runs a command as it would run alone, and knows whether it left processes behind.
 
 The command stays in our process group. So it keeps the terminal, and whatever is sent to the
-group, such as Ctrl-C or a CI runner's kill, reaches it as it would without us.
+group, such as Ctrl-C or a CI runner's kill, reaches it as it would without us. The calling thread
+serves all of its streams.
 """
 
 from __future__ import annotations
 
 import errno
-import fcntl
 import os
-import signal
-import threading
+import select
+import time
 
-from agentmem.process.streams import Pump
+from agentmem.process import family as families
+from agentmem.process import listing, signals
+from agentmem.process.spawning import spawn
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Mapping, Sequence
+    from typing import Protocol
 
-    from psutil import Process
+    from agentmem.process.feed import Feed
+    from agentmem.process.streams import Stream
 
-    from agentmem.process.streams import Recording
+    class Lease(Protocol):
+        """What tells others that the command's processes live."""
 
-_FAMILY = "AGENTMEM_FAMILY"  # marks a command's processes, even those that detach themselves
-_PASSED_ON = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-_KILL_AFTER = 5  # seconds between asking a process to end and making it
+        family: families.Family
+        lingers: bool
+
+        def for_command(self) -> list[int]: ...
+        def note_processes(self) -> None: ...
+
+
+TIMED_OUT, NOT_RUNNABLE, NOT_FOUND = 124, 126, 127
+_GRACE = 1  # for a filter such as `tee` that writes the last lines just after the command ends
+_STRAGGLERS = 0.1  # for such a filter to end
+_OFTEN = 0.03  # how often to look at what cannot be waited for
+_FIRST_BEAT, _LONGEST_BEAT = 0.25, 2
+_running: set[int] = set()  # the commands of this process, none of which is another's leftover
 
 
 class Child:
+    """Streams that are not given are inherited. `on_beat` is called every two seconds or so."""
+
     def __init__(
         self,
         argv: Sequence[str],
-        environment: dict[str, str],
-        recording: Recording,
+        environment: Mapping[str, str],
         *,
-        timeout: float | None,
-        inherit: Sequence[int] = (),
-        is_check: bool = False,
+        stdin: int | Feed | None = None,
+        stdout: Stream | None = None,
+        stderr: Stream | None = None,
+        timeout: float | None = None,
+        lease: Lease | None = None,
+        on_beat: Callable[[], object] = lambda: None,
     ) -> None:
-        self.stdout = Pump(None if is_check else 1, recording)
-        self.stderr = Pump(2)
+        self.family = lease.family if lease else families.Family()
         self.received: int | None = None  # the signal that we passed on
         self.from_keyboard = False
         self.timed_out = False
-        self._argv, self._timeout, self._inherit, self._is_check = argv, timeout, inherit, is_check
-        self._mark = os.urandom(8).hex()
-        self._environment = environment | {
-            _FAMILY: f"{environment.get(_FAMILY, '')} {self._mark}".lstrip()
-        }
+        self.started = False
+        marks = f"{environment.get(families.VARIABLE, '')} {self.family.mark}".lstrip()
+        self._argv, self._environment = argv, {**environment, families.VARIABLE: marks}
+        self._timeout, self._lease, self._on_beat = timeout, lease, on_beat
+        self._inherit = lease.for_command() if lease else []
+        self._stdin = stdin
+        self._feed = None if stdin is None or isinstance(stdin, int) else stdin
+        self._outputs = {place: each for place, each in ((1, stdout), (2, stderr)) if each}
+        self._open = {stream.source: stream for stream in self._outputs.values()}
+        self._terminals = [stream for stream in self._open.values() if stream.is_terminal]
         self._pid: int | None = None
+        self._is_to_suspend = False
 
     def run(self) -> int:
-        """The exit status, as a shell would report it."""
-        earlier = {
-            number: signal.signal(number, self._pass_on)
-            for number in _PASSED_ON
-            if threading.current_thread() is threading.main_thread()
-            and signal.getsignal(number) is not signal.SIG_IGN  # as under nohup
-        }
-        pumps = (self.stdout, self.stderr)
+        """Its exit status as a shell would report it. Signals that we get are passed on."""
+        job_control = (signals.SUSPEND, signals.CONTINUE) if self._terminals else ()
+        with signals.Handling(self.pass_on), signals.Handling(self._control_job, job_control):
+            return self.run_without_handlers()
+
+    def run_without_handlers(self) -> int:
+        """As `run`, for a worker thread. The main thread calls `pass_on`."""
+        # Whoever inherits the lease inherits this pipe too, and it closes when the last one ends.
+        witness, witness_inlet = os.pipe()
+        self._waiting = _Waiting([*self._open])
         try:
-            for pump in pumps:
-                pump.start()
-            return self._wait()
-        finally:
-            for number, handler in earlier.items():
-                signal.signal(number, handler)
-            Pump.finish(*pumps)
-
-    def _wait(self) -> int:
-        try:
-            self._pid = pid = self._spawn()
-        except OSError as error:
-            missing = error.errno == errno.ENOENT
-            reason = "command not found" if missing else error.strerror
-            os.write(self.stderr.inlet, os.fsencode(f"{self._argv[0][:1000]}: {reason}\n"))
-            return 127 if missing else 126
-        finally:
-            os.close(self.stdout.inlet)
-            os.close(self.stderr.inlet)
-        if self.received:  # it came while there was nobody to pass it to
-            os.kill(pid, self.received)
-        timer = threading.Timer(self._timeout or 0, self._time_out)
-        if self._timeout:
-            timer.start()
-        try:
-            status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        finally:
-            self._pid = None
-            timer.cancel()
-        if self._timeout:
-            timer.join()
-        if self.timed_out:
-            return 124
-        if self.received:
-            self._end_family()  # the command had its say; what it left would hold the step
-        return 128 - status if status < 0 else status
-
-    def _spawn(self) -> int:
-        # High numbers keep the inherited descriptors clear of a script's own `exec 3>…`.
-        places = [fcntl.fcntl(each, fcntl.F_DUPFD_CLOEXEC, 100) for each in self._inherit]
-        moves = [(self.stdout.inlet, 1), (self.stderr.inlet, 2)]
-        moves += zip(self._inherit, places, strict=True)
-        actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_DUP2, *move) for move in moves]
-        if self._is_check:  # the command's input is not the check's to use up
-            actions.append((os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0))
-
-        def spawn(argv: Sequence[str]) -> int:
-            return os.posix_spawnp(
-                argv[0],
-                list(argv),
-                self._environment,
-                file_actions=actions,
-                setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # which Python ignores
-            )
-
-        try:
-            return spawn(self._argv)
-        except OSError as error:
-            if error.errno != errno.ENOEXEC:
-                raise
-            return spawn(["/bin/sh", "-c", '"$@"', "sh", *self._argv])  # a script without `#!`
-        finally:
-            for place in places:
-                os.close(place)
-
-    def _pass_on(self, number: int, _frame: object) -> None:
-        self.received = number
-        self.from_keyboard = number in (signal.SIGINT, signal.SIGQUIT) and _has_keyboard()
-        if self._pid and not self.from_keyboard:  # the terminal signals the whole group itself
             try:
-                os.kill(self._pid, number)
-            except OSError:  # it has just ended, or runs as another user
-                pass
+                pid = self._start(witness_inlet)
+            except OSError as error:
+                return self._report(error)
+            finally:
+                for inlet in (witness_inlet, *(each.inlet for each in self._outputs.values())):
+                    os.close(inlet)
+            status = self._serve_within_time(pid)
+            if self.received:
+                self.family.end()  # the command had its say; what it left would hold the step
+            self._drain()
+            if self._lease and self._has_left_processes(pid, witness, status):
+                self._lease.lingers = True
+                self._note_family()
+            return status
+        finally:
+            self._waiting.close()
+            for descriptor in (witness, *self._open):
+                os.close(descriptor)
+
+    def pass_on(self, number: int) -> None:
+        """Hand the command a signal that we have got, from any thread."""
+        self.received, self.from_keyboard = number, signals.is_from_keyboard(number)
+        if (pid := self._pid) and not self.from_keyboard:  # the terminal signals the whole group
+            signals.send(pid, number)
+
+    def _start(self, witness_inlet: int) -> int:
+        streams = {place: stream.inlet for place, stream in self._outputs.items()}
+        if self._feed:
+            streams[0] = self._feed.start(self.family)
+        elif isinstance(self._stdin, int):
+            streams[0] = self._stdin
+        self._pid = pid = spawn(
+            self._argv, self._environment, streams, [*self._inherit, witness_inlet]
+        )
+        _running.add(pid)
+        self.started, self._began = True, time.monotonic()
+        self.family.seen[pid] = listing.now()
+        if self.received:  # it came while there was nobody to pass it to
+            signals.send(pid, self.received)
+        return pid
+
+    def _report(self, error: OSError) -> int:
+        """Say on the command's stderr, as a shell would, why it could not be started."""
+        is_missing = error.errno == errno.ENOENT
+        reason = "command not found" if is_missing else error.strerror
+        message = os.fsencode(f"{self._argv[0][:1000]}: {reason}\n")
+        if stderr := self._outputs.get(2):
+            os.write(stderr.inlet, message)
+            stderr.copy()
+        else:
+            os.write(2, message)
+        return NOT_FOUND if is_missing else NOT_RUNNABLE
+
+    def _serve_within_time(self, pid: int) -> int:
+        if not self._timeout:
+            return self._serve(pid)
+        from threading import Timer
+
+        # A thread keeps the time, since we may be blocked by whoever reads our output.
+        timer = Timer(self._timeout, self._time_out)
+        timer.start()
+        try:
+            status = self._serve(pid)
+        finally:
+            timer.cancel()
+        while self.timed_out and timer.is_alive():  # what is being ended may have more to say
+            self._copy(_OFTEN)
+        return TIMED_OUT if self.timed_out else status
 
     def _time_out(self) -> None:
         self.timed_out = True
-        self._end_family()
+        self.family.end()
 
-    def _end_family(self) -> None:
-        import time
+    def _serve(self, pid: int) -> int:
+        """Carry the streams until the command ends."""
+        exit_sign = _exit_sign(pid)
+        beat, next_beat = _FIRST_BEAT, self._began + _FIRST_BEAT
+        try:
+            if exit_sign is not None:
+                self._waiting.add(exit_sign)
+            while True:
+                now = time.monotonic()
+                if now >= next_beat:
+                    self._note_family()
+                    self._on_beat()
+                    beat = min(beat * 2, _LONGEST_BEAT)
+                    next_beat = now + beat
+                patience = next_beat - now
+                if self._terminals or exit_sign is None:
+                    # Once its streams are closed, a command is mostly about to end.
+                    patience = _OFTEN if self._open else min(_OFTEN, (now - self._began) / 8)
+                ready = self._copy(patience)
+                if exit_sign is None or exit_sign in ready or self._is_to_suspend:
+                    ended, state = os.waitpid(pid, os.WNOHANG | self._stops_to_hear_of(ready))
+                    if ended and not os.WIFSTOPPED(state):
+                        status = os.waitstatus_to_exitcode(state)
+                        return 128 - status if status < 0 else status
+                    if ended:
+                        self._is_to_suspend = False
+                        signals.suspend()
+        finally:
+            self._pid = None
+            _running.discard(pid)
+            if exit_sign is not None:
+                self._waiting.remove(exit_sign)
+                os.close(exit_sign)
 
-        import psutil
+    def _note_family(self) -> None:
+        if self.family.look() and self._lease:
+            self._lease.note_processes()
 
-        family = self._family()
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            for process in family:
-                try:
-                    process.send_signal(number)
-                except psutil.Error:
-                    pass
-            deadline = time.monotonic() + _KILL_AFTER
-            while any(map(_is_alive, family)) and time.monotonic() < deadline:
-                time.sleep(0.02)
-            family = {*filter(_is_alive, family), *self._family()}
+    def _control_job(self, number: int) -> None:
+        """At Ctrl-Z we stop only after the command, which may first have a screen to put away."""
+        self._is_to_suspend = number == signals.SUSPEND
+        if (pid := self._pid) and not signals.is_from_keyboard(number):
+            signals.send(pid, number)
 
-    def _family(self) -> set[Process]:
-        import psutil
+    def _stops_to_hear_of(self, ready: list[int]) -> int:
+        return os.WUNTRACED if self._is_to_suspend and not ready else 0
 
-        family = set()
-        for process in psutil.process_iter():
-            try:
-                if process.pid == self._pid or self._mark in process.environ().get(_FAMILY, ""):
-                    family |= {process, *process.children(recursive=True)}
-            except psutil.Error:  # gone already, or not ours to look at
-                pass
-        return family
+    def _copy(self, patience: float, most: int = 2**16) -> list[int]:
+        """Wait for any stream, and serve it. Returns the descriptors that were ready."""
+        if self._feed:
+            delay = self._feed.advance()
+            self._waiting.keep(self._feed.source, wanted=delay is None)
+            patience = patience if delay is None else min(patience, delay)
+        ready = self._waiting.wait(patience)
+        for descriptor in ready:
+            if (stream := self._open.get(descriptor)) and not stream.copy(most):
+                self._waiting.remove(descriptor)
+                os.close(self._open.pop(descriptor).source)
+        for terminal in self._terminals:
+            if terminal.source in self._open:
+                terminal.attend()
+        return ready
 
+    def _drain(self) -> None:
+        """The command has ended: deliver what it wrote, but wait for no background process."""
+        deadline = time.monotonic() + _GRACE
+        while self._open and (left := deadline - time.monotonic()) > 0:
+            self._copy(left, 2**20)  # at once all that the largest pipe holds
+        # A slow reader may have used up the grace, with a stream's end still unseen.
+        for _ in range(64 if self._terminals else 2):
+            if not self._open or not self._copy(0, 2**20):
+                break
+        for stream in self._open.values():
+            stream.hand_over(self._inherit)
 
-def _is_alive(process: Process) -> bool:
-    import psutil
-
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
+    def _has_left_processes(self, pid: int, witness: int, status: int) -> bool:
+        if self._open:
+            return True
+        self._waiting.add(witness)
+        deadline = time.monotonic() + _STRAGGLERS
+        while witness not in self._waiting.wait(0) or self._finds_members(pid, status):
+            if time.monotonic() > deadline:
+                return True
+            time.sleep(0.005)
         return False
 
+    def _finds_members(self, pid: int, status: int) -> bool:
+        if not status and not listing.HAS_PROC:  # too slow for every command that succeeds
+            return False
+        is_recent = time.monotonic() - self._began < 1  # so ids cannot have gone full circle
+        pids = listing.pids_after(pid) if is_recent else listing.all_pids()
+        others = [each for each in pids if each not in _running]
+        return bool(others and self.family.members(others))
 
-def _has_keyboard() -> bool:
+
+class _Waiting:
+    """Linux's epoll names descriptors in the order in which they became ready, as a log needs."""
+
+    def __init__(self, descriptors: list[int]) -> None:
+        self._poll = select.epoll() if hasattr(select, "epoll") else select.poll()
+        self._unit = 1 if hasattr(select, "epoll") else 1000
+        self._descriptors: set[int] = set()
+        for descriptor in descriptors:
+            self.add(descriptor)
+
+    def add(self, descriptor: int) -> None:
+        self._poll.register(descriptor, select.POLLIN)
+        self._descriptors.add(descriptor)
+
+    def remove(self, descriptor: int) -> None:
+        self._poll.unregister(descriptor)
+        self._descriptors.remove(descriptor)
+
+    def keep(self, descriptor: int, *, wanted: bool) -> None:
+        if wanted != (descriptor in self._descriptors):
+            (self.add if wanted else self.remove)(descriptor)
+
+    def wait(self, seconds: float) -> list[int]:
+        return [descriptor for descriptor, _ in self._poll.poll(max(seconds, 0) * self._unit)]
+
+    def close(self) -> None:
+        if hasattr(self._poll, "close"):
+            self._poll.close()
+
+
+def _exit_sign(pid: int) -> int | None:
+    """A descriptor that becomes readable when the process ends, where the system has such."""
     try:
-        with open("/dev/tty", "rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
+        return os.pidfd_open(pid)
+    except (AttributeError, OSError):
+        return None

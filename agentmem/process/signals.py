@@ -1,4 +1,4 @@
-"""Signals that this process takes or gives itself."""
+"""Taking and sending signals."""
 
 from __future__ import annotations
 
@@ -13,6 +13,11 @@ else:
 
 INTERRUPT = signal.SIGINT
 TERMINATE = signal.SIGTERM
+KILL = signal.SIGKILL
+SUSPEND = signal.SIGTSTP
+CONTINUE = signal.SIGCONT
+WINDOW_CHANGED = signal.SIGWINCH
+IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
 STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
 
@@ -41,6 +46,13 @@ class Handling:
         if (earlier := signal.getsignal(number)) not in (signal.SIG_IGN, None):
             signal.signal(number, lambda number, _frame: self._handler(number))
             self._undo.append(lambda: signal.signal(number, earlier))
+
+
+def send(pid: int, number: int) -> None:
+    try:
+        os.kill(pid, number)
+    except OSError:  # it has just ended, or runs as another user
+        pass
 
 
 def name_of(number: int) -> str:

@@ -3,129 +3,127 @@
 from __future__ import annotations
 
 import os
-import select
 import stat
-import threading
-import time
 
-from agentmem.values.checks import MAX_BYTES
+from agentmem.process.spawning import NOWHERE, spawn
+from agentmem.process.system import wait_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator
+    from collections.abc import Callable, Iterator, Sequence
     from typing import IO
 
 _PIECE = 2**19
-_TAIL = 2**18
-_GRACE = 1  # for a filter such as `tee` that writes the last lines just after the command ends
 
 
-class Recording:
-    """Output to replay: in memory while it is small, then in a nameless private file."""
+class Spool:
+    """Bytes to read again: in memory while they are few, then in a nameless private file."""
 
-    def __init__(self, folder: str) -> None:
-        self.whole = True
-        self._folder = folder
+    def __init__(self, folder: str, limit: float = float("inf")) -> None:
+        self.size = 0
+        self.is_whole = True  # it is not, past the limit or on a full disk
+        self._folder, self._limit = folder, limit
         self._start = bytearray()
         self._file: IO[bytes] | None = None
-        self._size = 0
 
     def add(self, chunk: bytes) -> None:
-        self._size += len(chunk)
-        if self._size <= _PIECE:
-            self._start += chunk
-        elif self._size > MAX_BYTES:
-            self.whole = False
-        elif self.whole:
+        if self.size + len(chunk) > self._limit:
+            self.is_whole = False
+        elif self.is_whole:
+            try:
+                if self._file or self.size + len(chunk) > _PIECE:
+                    write_all(self.descriptor(), chunk)
+                else:
+                    self._start += chunk
+                self.size += len(chunk)
+            except OSError:
+                self.is_whole = False
+
+    def descriptor(self) -> int:
+        """Of the file that holds it all."""
+        if not self._file:
             from tempfile import TemporaryFile
 
-            try:
-                if not self._file:
-                    self._file = TemporaryFile(dir=self._folder)  # noqa: SIM115
-                    self._file.write(self._start)
-                self._file.write(chunk)
-                self._file.flush()
-            except OSError:
-                self.whole = False
+            folder = self._folder if os.path.isdir(self._folder) else None
+            file = TemporaryFile("a+b", buffering=0, dir=folder)  # noqa: SIM115
+            write_all(file.fileno(), bytes(self._start))
+            self._file = file
+        return self._file.fileno()
 
-    def content(self) -> bytes | Recording:
+    def read(self, offset: int, most: int = _PIECE) -> bytes:
+        if self._file:
+            return os.pread(self._file.fileno(), min(most, self.size - offset), offset)
+        return bytes(self._start[offset : offset + most])
+
+    def content(self) -> bytes | Spool:
         return self if self._file else bytes(self._start)
 
     def __iter__(self) -> Iterator[bytes]:
-        assert self._file
-        self._file.seek(0)
-        while piece := self._file.read(_PIECE):
-            yield piece
+        return map(self.read, range(0, self.size, _PIECE))
 
 
-class Pump(threading.Thread):
-    """Copies one pipe to the descriptor `sink`. A thread, so that a slow reader stalls only it."""
+class Stream:
+    """A command's stdout or stderr, as a pipe. Each chunk goes to the listeners, then to `sink`."""
 
-    def __init__(self, sink: int | None, recording: Recording | None = None) -> None:
-        super().__init__(daemon=True)
-        self.source, self.inlet = os.pipe()
-        self.tail = bytearray()
-        self.trouble: OSError | None = None
+    is_terminal = False
+
+    def __init__(self, sink: int | None, listeners: Sequence[Callable[[bytes], object]]) -> None:
+        self.sink, self.listeners = sink, listeners
+        self.trouble: OSError | None = None  # in writing to the sink
+        self.was_cut = False  # the command wrote on after that
         self.left_open = False  # by a background process
-        self._sink, self._recording = sink, recording
-        self._ended, self._signal_end = os.pipe()
+        self.source, self.inlet = self._open()
 
-    @staticmethod
-    def finish(*pumps: Pump) -> None:
-        """The command has ended: deliver what it wrote, but wait for no background process."""
-        for pump in pumps:
-            os.close(pump._signal_end)
-        for pump in pumps:
-            pump.join()
-            os.close(pump._ended)
-
-    def run(self) -> None:
-        waiting = select.poll()
-        waiting.register(self.source, select.POLLIN)
-        waiting.register(self._ended, select.POLLIN)
-        try:
-            while self._ended not in dict(waiting.poll()):
-                if self.trouble:  # alone, this next write would have failed: let it fail
-                    if os.read(self.source, 1) and self._recording:
-                        self._recording.whole = False
-                    return
-                if not self._copy():
-                    return
-            waiting.unregister(self._ended)
-            deadline = time.monotonic() + _GRACE
-            while (left := deadline - time.monotonic()) > 0 and waiting.poll(left * 1000):
-                if not self._copy(2**20):  # at once all that the largest pipe holds
-                    return
-            # A slow reader may have used up the grace, with the pipe's end still unseen.
-            if not waiting.poll(0) or self._copy(2**20):
-                self._hand_over()
-        finally:
-            os.close(self.source)
-
-    def _copy(self, most: int = 2**16) -> bool:
-        chunk = os.read(self.source, most)
-        if self._recording:
-            self._recording.add(chunk)
-        self.tail += chunk
-        del self.tail[:-_TAIL]
-        if self._sink is not None and not self.trouble:
-            try:
-                write_all(self._sink, chunk)
-            except OSError as error:
-                self.trouble = error
+    def copy(self, most: int = 2**16) -> bool:
+        """Pass on what has come. False means that no more will."""
+        chunk = self._read(most)
+        if chunk and self.trouble:  # alone, this write would have failed, so let the next one fail
+            self.was_cut = True
+            return False
+        if chunk:
+            for listener in self.listeners:
+                listener(chunk)
+            if self.sink is not None:
+                try:
+                    write_all(self.sink, chunk)
+                except OSError as error:
+                    self.trouble = error
         return bool(chunk)
 
-    def _hand_over(self) -> None:
-        """A background process has the pipe. Without a reader, its next write would kill it."""
+    def attend(self) -> None:
+        """Called often while the command runs."""
+
+    def hand_over(self, inherit: Sequence[int]) -> None:
+        """Give a background process another reader, without which its next write would kill it.
+
+        The reader lives just as long as the stream is open, and holds `inherit` meanwhile.
+        """
         self.left_open = True
-        actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_DUP2, self.source, 0)]
-        onward: tuple[object, ...] = (os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)
-        if self._sink is not None and not self.trouble:
-            mode = os.fstat(self._sink).st_mode
+        onward = NOWHERE
+        if self.sink is not None and not self.trouble:
+            mode = os.fstat(self.sink).st_mode
             if stat.S_ISREG(mode) or stat.S_ISCHR(mode):  # a pipe's reader would wait for its end
-                onward = (os.POSIX_SPAWN_DUP2, self._sink, 1)
-        actions += [onward, (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0)]
-        os.posix_spawn("/bin/sh", ["sh", "-c", "exec cat"], {}, file_actions=actions)
+                onward = self.sink
+        streams = {0: self.source, 1: onward, 2: NOWHERE}
+        spawn(["/bin/sh", "-c", "exec cat"], {}, streams, inherit, own_group=True)
+
+    def _open(self) -> tuple[int, int]:
+        return os.pipe()
+
+    def _read(self, most: int) -> bytes:
+        return os.read(self.source, most)
+
+
+def stream_to(sink: int | None, listeners: Sequence[Callable[[bytes], object]]) -> Stream:
+    """A terminal if `sink` is one, and else a pipe."""
+    if sink is not None and os.isatty(sink):
+        from agentmem.process.terminal import TerminalStream, TerminalTrouble
+
+        try:
+            return TerminalStream(sink, listeners)
+        except (OSError, TerminalTrouble):  # the system has no pseudo-terminal to spare
+            pass
+    return Stream(sink, listeners)
 
 
 def write_all(descriptor: int, content: bytes) -> None:
@@ -134,4 +132,4 @@ def write_all(descriptor: int, content: bytes) -> None:
         try:
             rest = rest[os.write(descriptor, rest) :]
         except BlockingIOError:  # another program made the shared descriptor non-blocking
-            select.select([], [descriptor], [])
+            wait_for(descriptor, None, read=False, write=True)

@@ -1,71 +1,156 @@
-"""Leases tell a running step from an interrupted one, with no process ids to go stale.
+"""Leases tell whether any process of an attempt lives.
 
-A lease is a locked file. The command inherits the lock, so it outlives a killed runner and
-frees itself when the last process of the step ends.
+A lease is a locked file. The command inherits the lock, so it outlives a killed runner and frees
+itself when the last process that has it ends. Some programs close what they inherit, and the file
+may be deleted, so a free lock proves nothing alone. The token is also the name of the attempt's
+family of processes, and the lease is dead only once none of them is found.
 """
 
 from __future__ import annotations
 
-import fcntl
 import os
 
 from agentmem.exceptions import StoreError
+from agentmem.process import locks
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from agentmem.process.family import Family
+    from agentmem.process.listing import Process
     from agentmem.store.folder import Folder
 
 ALIVE = "alive"
 DEAD = "dead"
 SILENT = "silent"  # on another host, and either dead or cut off from the server
 
+_OVER = "over"  # in place of the processes seen: none is left, so nobody need look again
+
 
 class Lease:
-    def __init__(self, token: str, descriptors: list[int]) -> None:
-        self.token = token
-        self.descriptors = descriptors
+    def __init__(self, token: str, descriptor: int, family: Family, notes: str) -> None:
+        self.token, self.descriptor, self.family, self._notes = token, descriptor, family, notes
+        self.lingers = False  # set by whoever finds that the attempt left processes
+        self.before_command: Callable[[], None] = lambda: None
 
-    def bequeath(self) -> list[int]:
+    def for_command(self) -> list[int]:
         """The descriptors for a command to inherit, so that it holds the lease if we die."""
-        return self.descriptors
+        self.before_command()
+        return [self.descriptor]
+
+    def note_processes(self) -> None:
+        """Tell readers which processes were seen in the family."""
+        _write_notes(self._notes, " ".join(f"{p}@{at}" for p, at in self.family.seen.items()))
 
 
 class Leases:
     def __init__(self, folder: Folder) -> None:
-        self._prefix = folder / "local/lease-"
+        self._local = folder / "local"
 
     def path(self, token: str) -> str:
-        return self._prefix + token.partition(":")[0]  # an adapter may add to the token
+        return f"{self._local}/lease-{_name_in(token)}"
 
     def take(self) -> Lease:
-        token = os.urandom(8).hex()
+        from agentmem.process.family import Family
+
+        family = Family()
+        path = self.path(family.name)
         try:
-            descriptor = os.open(self.path(token), os.O_RDONLY | os.O_CREAT, 0o600)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+            locks.lock(descriptor)
         except OSError as error:
-            raise StoreError(f"cannot lock {self.path(token)}: {error.strerror}") from None
-        return Lease(token, [descriptor])
+            raise StoreError(f"cannot lock {path}: {error.strerror}") from None
+        return Lease(family.name, descriptor, family, self._notes(family.name))
+
+    def announce(self, lease: Lease) -> None:
+        """Call this after putting the lease in a session's row, in the same write."""
 
     def release(self, lease: Lease) -> None:
         """Let go of our share. Processes that inherited the lease still hold theirs."""
-        os.close(lease.descriptors[0])
+        os.close(lease.descriptor)
 
     def discard(self, token: str) -> None:
         """Clear away a lease that no step refers to any more."""
-        try:
-            os.unlink(self.path(token))
-        except FileNotFoundError:
-            pass
+        for path in (self.path(token), self._notes(token)):
+            try:
+                os.unlink(path)
+            except FileNotFoundError:
+                pass
 
     def state(self, token: str) -> str:
         try:
-            with open(self.path(token), "rb", buffering=0) as file:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return ALIVE
+            if locks.is_locked(self.path(token)):
+                return ALIVE
+            is_gone = False
         except FileNotFoundError:
-            pass
+            is_gone = True
+        if not (family := self._family(token)):
+            return DEAD
+        if is_gone and family.is_here and family.runner():
+            return ALIVE
+        # A process that forks and ends just while we look would hide its child from one look.
+        if self._living(token, family, is_gone) or self._living(token, family, by_file=False):
+            return ALIVE
+        _write_notes(self._notes(token), _OVER)
         return DEAD
 
     def states(self, tokens: list[str]) -> dict[str, str]:
         return {token: self.state(token) for token in tokens}
+
+    def processes(self, token: str) -> list[str]:
+        """The id and the program of each living process that can be found, for people."""
+        family = self._family(token)
+        living = self._living(token, family, by_file=True) if family else []
+        return [f"{each.pid} {os.path.basename((each.words() or ['?'])[0])}" for each in living]
+
+    def end(self, token: str) -> bool:
+        """End the attempt's runner and processes on this machine. True if none is left."""
+        from agentmem.process.family import holders_of, without_our_ancestors
+
+        if (family := self._family(token)) and family.is_here:
+            holders = holders_of(os.path.basename(self.path(token)))
+            runner = family.runner()
+            family.end(without_our_ancestors([*holders, runner] if runner else holders))
+        return Leases.state(self, token) != ALIVE
+
+    def _living(self, token: str, family: Family, by_file: bool) -> list[Process]:
+        from agentmem.process.family import holders_of
+
+        found = family.members() if family.is_here else []
+        if by_file:
+            found += holders_of(os.path.basename(self.path(token)))
+        return list({each.pid: each for each in found}.values())
+
+    def _family(self, token: str) -> Family | None:
+        """The attempt's family with all who were seen in it, or None if it is known to be over."""
+        from agentmem.process.family import Family
+
+        try:
+            with open(self._notes(token)) as file:
+                notes = file.read()
+        except OSError:
+            notes = ""
+        if notes == _OVER:
+            return None
+        family = Family(_name_in(token))
+        for pid, _, moment in (entry.partition("@") for entry in notes.split()):
+            if pid.isdecimal() and moment.replace(".", "", 1).isdecimal():
+                family.seen[int(pid)] = float(moment)
+        return family
+
+    def _notes(self, token: str) -> str:
+        return f"{self._local}/processes-{_name_in(token)}"
+
+
+def _name_in(token: str) -> str:
+    return token.partition(":")[0]  # an adapter may add to the token
+
+
+def _write_notes(path: str, notes: str) -> None:
+    from agentmem.store.folder import replace_file
+
+    try:
+        replace_file(path, notes.encode())
+    except OSError:  # they only add to the other signs
+        pass

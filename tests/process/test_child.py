@@ -26,7 +26,7 @@ def is_alive(pid_file):
 def test_binary_input_and_output_pass_through_and_replay(cli, size):
     content = b"\0\xff\r\n"[:size] + random.Random(size).randbytes(size)
     assert cli("run", "a", "--", "cat", stdin=content, text=False).stdout == content
-    assert cli("run", "a", "--", "cat", text=False).stdout == content
+    assert cli("run", "a", "--", "cat", stdin=content, text=False).stdout == content
 
 
 def test_output_streams_live(cli):
@@ -44,9 +44,9 @@ def test_other_descriptors_reach_the_command(cli):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_reaches_the_command_and_interrupts_the_step(cli, number):
-    script = "trap 'echo caught; exit 0' TERM INT HUP; sleep 60 & echo $! > pid; echo ready; wait"
+    script = "trap 'echo caught; exit 0' TERM INT HUP; sleep 60 & echo $! > pid; : > ready; wait"
     process = cli.start("run", "a", "--retries", "3", "--idempotent", "--", "sh", "-c", script)
-    assert process.stdout.readline() == b"ready\n"
+    wait_until(Path("ready").exists)
     process.send_signal(number)
     assert (process.communicate()[0], process.returncode) == (b"caught\n", 128 + number)
     assert [step["status"] for step in cli.json("tree")] == ["interrupted"]

@@ -1,4 +1,4 @@
-"""Leases that other machines can see: beside the locked file, a heartbeat in the step's row.
+"""Leases that other machines can see: beside the locked file, a heartbeat in a step's or job's row.
 
 Unlike a lock on the server, a heartbeat survives a restart or a short cut, and stops when packets
 vanish behind a proxy. Only the server's clock is read. A token is `file:identity:timeout`.
@@ -6,14 +6,17 @@ vanish behind a proxy. Only the server's clock is read. A token is `file:identit
 
 from __future__ import annotations
 
+import glob
 import os
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 from agentmem.exceptions import AgentmemError, BadInput
+from agentmem.process.family import runner_prefix
+from agentmem.process.spawning import Standby
 from agentmem.store.folder import Folder
 from agentmem.store.leases import ALIVE, DEAD, SILENT, Lease, Leases
 from agentmem.store.postgres.address import Address
@@ -30,33 +33,43 @@ BEATS_A_TIMEOUT = 6
 _IS_HEARD = """SELECT lease, extract(epoch FROM now() - CASE
         WHEN pg_postmaster_start_time() BETWEEN heard AND heard + interval '10 minutes'
         THEN pg_postmaster_start_time() ELSE heard END) < split_part(lease, ':', 3)::float8
-    FROM steps WHERE lease = ANY(string_to_array(?, ' '))"""
-_BEAT = """UPDATE {0}.steps SET heard = clock_timestamp() WHERE (session, number) IN (
-    SELECT session, number FROM {0}.steps WHERE lease = ANY(string_to_array(?, ' '))
-    AND heard IS NOT NULL FOR UPDATE SKIP LOCKED)"""
-# Costs next to nothing until the runner lets go. A step that is over has no lease file by then.
-_STAND_BY = """trap '' HUP INT QUIT; read _; [ -e "$1" ] || exit; shift; "$@" &"""
+    FROM (SELECT lease, heard FROM steps UNION ALL SELECT lease, heard FROM sessions) leases
+    WHERE lease = ANY(string_to_array(?, ' '))"""
+_BEAT = """UPDATE {schema}.{table} SET heard = clock_timestamp() WHERE ({key}) IN (
+    SELECT {key} FROM {schema}.{table} WHERE lease = ANY(string_to_array(?, ' '))
+    AND heard IS NOT NULL FOR NO KEY UPDATE SKIP LOCKED)"""
+_KEYS = {"steps": "session, number", "sessions": "id"}
+# A step that is over has no lease file, so a runner that ends well costs no start of Python.
+_IF_ANY_IS_LEFT = 'for file in "$1"*; do [ -e "$file" ] && shift && exec "$@"; done'
 
 
 class SharedLeases(Leases):
     def __init__(self, store: PostgresStore) -> None:
         super().__init__(store.folder)
         self._store = store
-        self._heart: Heart | None = None
+        self._heartbeat: Heartbeat | None = None
 
     def take(self) -> Lease:
-        if not self._heart or self._heart.process != os.getpid():  # threads do not cross a fork
-            self._heart = Heart(self._store.address, lease_timeout())
-        local = super().take()
-        token = f"{local.token}:{_identity(local.descriptors[0])}:{self._heart.timeout:g}"
-        self._heart.add(token)
-        return SharedLease(token, local.descriptors, self.path(token), self._store)
+        heartbeat = self._heartbeat
+        if not heartbeat or heartbeat.process != os.getpid():  # threads do not cross a fork
+            address, folder = self._store.address, self._store.folder.path
+            heartbeat = self._heartbeat = Heartbeat(address, folder, lease_timeout())
+        lease = super().take()
+        lease.token = _shared_token(lease.token, lease.descriptor, heartbeat.timeout)
+        lease.before_command = heartbeat.call_keeper
+        heartbeat.add(lease.token)
+        return lease
+
+    def announce(self, lease: Lease) -> None:
+        sql = "UPDATE sessions SET heard = clock_timestamp() WHERE lease = ?"
+        self._store.execute(sql, (lease.token,))
 
     def release(self, lease: Lease) -> None:
-        assert self._heart and isinstance(lease, SharedLease)
-        self._heart.tokens.discard(lease.token)
+        assert self._heartbeat
+        self._heartbeat.tokens.discard(lease.token)
         super().release(lease)
-        lease.hand_over()
+        if lease.lingers:
+            self._heartbeat.hand_to_keeper(lease.family.name)
 
     def state(self, token: str) -> str:
         return self.states([token])[token]
@@ -81,67 +94,55 @@ class SharedLeases(Leases):
             return False
 
 
-class SharedLease(Lease):
-    """A command may outlive its runner, so a keeper stands by to go on with the heartbeat."""
+class Heartbeat:
+    """Beats for some leases from a thread, over a connection that only long steps ever open.
 
-    def __init__(self, token: str, descriptors: list[int], path: str, store: PostgresStore) -> None:
-        super().__init__(token, descriptors)
-        self._path, self._store = path, store
-        self._keeper: tuple[int, int] | None = None  # its process, and the pipe that it waits on
+    A command may outlive its runner, so one *keeper* stands by to go on beating for all of them.
+    """
 
-    def bequeath(self) -> list[int]:
-        address = self._store.address
-        keep = [sys.executable, "-Pm", __name__, self._store.folder.path, self.token]
-        waits, holds = os.pipe()
-        streams: list[tuple[object, ...]] = [(os.POSIX_SPAWN_DUP2, waits, 0)]
-        streams += [(os.POSIX_SPAWN_OPEN, each, os.devnull, os.O_WRONLY, 0) for each in (1, 2)]
-        try:
-            process = os.posix_spawn(
-                "/bin/sh",
-                ["sh", "-c", _STAND_BY, "agentmem-keeper", self._path, *keep],
-                {**os.environ, "AGENTMEM_URL": address.url, "AGENTMEM_PROJECT": address.project},
-                file_actions=streams,
-            )
-            self._keeper = (process, holds)
-        except OSError:  # starting the command will fail too, and say why
-            os.close(holds)
-        os.close(waits)
-        return self.descriptors
-
-    def hand_over(self) -> None:
-        if self._keeper:
-            process, holds = self._keeper
-            with suppress(BrokenPipeError):
-                os.write(holds, b"\n")  # a forked copy of the pipe would hide its closing
-            os.close(holds)
-            with suppress(ChildProcessError):
-                os.waitpid(process, 0)
-
-
-class Heart:
-    """Beats for some leases from a thread, over a connection that only long steps ever open."""
-
-    def __init__(self, address: Address, timeout: float) -> None:
+    def __init__(self, address: Address, folder: str, timeout: float) -> None:
         self.process = os.getpid()
         self.timeout = timeout
         self.tokens: set[str] = set()
-        self._address = address
+        self._address, self._folder = address, folder
         self._guard = threading.Lock()
         self._beating = False
+        self._keeper: Standby | None = None
 
     def add(self, token: str) -> None:
         with self._guard:
             self.tokens.add(token)
             if not self._beating:
-                threading.Thread(target=self._beat, name="agentmem heart", daemon=True).start()
+                threading.Thread(target=self._beat, name="agentmem heartbeat", daemon=True).start()
                 self._beating = True
 
+    def call_keeper(self) -> None:
+        with self._guard:
+            self._keeper = self._keeper or self._keeper_for(runner_prefix())
+
+    def hand_to_keeper(self, name: str) -> None:
+        if keeper := self._keeper_for(name):
+            keeper.let_go()
+
+    def _keeper_for(self, prefix: str) -> Standby | None:
+        """For the leases whose names begin so."""
+        address, start = self._address, f"{self._folder}/local/lease-{prefix}"
+        keep = [sys.executable, "-Pm", __name__, self._folder, start, f"{self.timeout:g}"]
+        store = {"AGENTMEM_URL": address.url, "AGENTMEM_PROJECT": address.project}
+        try:
+            words = ["/bin/sh", "-c", _IF_ANY_IS_LEFT, "agentmem-keeper", start, *keep]
+            return Standby(lambda _: words, {**os.environ, **store})
+        except OSError:  # starting the command will fail too, and say why
+            return None
+
     def _beat(self) -> None:
-        connection, sql = None, _BEAT.format(self._address.schema)
+        connection = None
         while tokens := self._still_held():
             try:
                 connection = connection or Connection(self._address)
-                connection.rows(statement(sql, (tokens,)))
+                for table, key in _KEYS.items():
+                    sql = _BEAT.format(schema=self._address.schema, table=table, key=key)
+                    connection.rows(statement(sql, (tokens,)))
             except AgentmemError:
                 connection = None  # the next beat tries again
         if connection:
@@ -152,6 +153,9 @@ class Heart:
         with self._guard:
             tokens = " ".join(self.tokens.copy())
             self._beating = bool(tokens)
+            if self._keeper and not tokens:
+                self._keeper.dismiss()
+                self._keeper = None
         return tokens
 
 
@@ -162,22 +166,34 @@ def lease_timeout() -> float:
     return timeout
 
 
+def _shared_token(name: str, file: int | str, timeout: float) -> str:
+    return f"{name}:{_identity(file)}:{timeout:g}"
+
+
 def _identity(file: int | str) -> str:
     """Tells the lease's own file from a copy, such as a CI cache makes, whose lock says nothing."""
     status = os.stat(file)
     return f"{status.st_ino:x}-{status.st_ctime_ns:x}"
 
 
-def keep(folder: str, token: str) -> None:
-    """Beat while a process holds the lease, then tell the other machines that none does."""
+def keep(folder: str, start: str, timeout: str) -> None:
+    """Beat for each lease file that begins with `start`, and tell the server when it is dead."""
     address = Address(os.environ["AGENTMEM_URL"], os.environ["AGENTMEM_PROJECT"], folder)
-    Heart(address, float(token.rpartition(":")[2])).add(token)
+    heartbeat = Heartbeat(address, folder, float(timeout))
     leases = Leases(Folder(folder, lambda _: None))
-    while leases.state(token) == ALIVE:
-        time.sleep(0.1)
-    if os.path.exists(leases.path(token)):  # without the file, nothing is proven
-        ended = f"UPDATE {address.schema}.steps SET heard = NULL WHERE lease = ?"
-        Connection(address).rows(statement(ended, (token,)))
+    for path in glob.glob(glob.escape(start) + "*"):
+        with suppress(FileNotFoundError):
+            heartbeat.add(_shared_token(path.rpartition("/lease-")[2], path, heartbeat.timeout))
+    pause = 0.05
+    while heartbeat.tokens:
+        for token in [each for each in heartbeat.tokens.copy() if leases.state(each) != ALIVE]:
+            heartbeat.tokens.remove(token)
+            with suppress(AgentmemError), closing(Connection(address)) as connection:
+                for table in _KEYS:
+                    ended = f"UPDATE {address.schema}.{table} SET heard = NULL WHERE lease = ?"
+                    connection.rows(statement(ended, (token,)))
+        if heartbeat.tokens:
+            time.sleep(pause := min(pause * 1.1, 2))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,298 @@
+"""What counts of a command's stdin, how to compare that later, and how to give it again.
+
+A reading is what counted: `size` bytes with this salted `hash`, whether the input `ended` there,
+and how far the command had got (`left`).
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+
+from agentmem.process import listing
+from agentmem.process.spawning import NOWHERE
+from agentmem.process.streams import Spool
+from agentmem.process.system import wait_for
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Iterator
+    from hashlib import blake2b
+    from typing import TypedDict
+
+    from agentmem.process.feed import Feed
+
+    class Reading(TypedDict):
+        size: int
+        salt: str
+        hash: str
+        ended: bool
+        left: int
+
+
+MOST_KEPT = 2**30  # of a pipe, to give to a retry
+_PIECE = 2**20
+_PATIENCE = 2  # seconds for a pipe that was empty to show whether it still is
+
+
+class Stdin:
+    """A terminal or a device: the command has it to itself, and nothing of it counts."""
+
+    can_be_given = True  # from its start, to the next attempt
+
+    def differs(self, recorded: Reading) -> bool:
+        return recorded["size"] > 0
+
+    def skip(self, recorded: Reading) -> None:
+        """Leave it as the command did."""
+
+    def begin(self, *, may_retry: bool) -> int | Feed | None:
+        """What the command is to get, or None for our own stdin."""
+        return None
+
+    def end(self, salt: Callable[[], str]) -> Reading | None:
+        return None
+
+
+class NoStdin(Stdin):
+    def begin(self, *, may_retry: bool) -> int:
+        return NOWHERE
+
+
+def our_stdin(folder: str, *, whole: bool) -> Stdin:
+    """`whole` reads all of it now. Spools go to `folder`."""
+    if whole:
+        return _Spooled(folder)
+    try:
+        mode = os.fstat(0).st_mode
+    except OSError:
+        return Stdin()
+    if stat.S_ISREG(mode):
+        return _File(0)
+    if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+        return _Pipe(folder)
+    return Stdin()
+
+
+class _File(Stdin):
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._start = os.lseek(descriptor, 0, os.SEEK_CUR)
+        self._given = descriptor
+        self._watcher: int | None = None
+        self._before: os.stat_result | None = None
+
+    def differs(self, recorded: Reading) -> bool:
+        pieces = self._pieces(recorded["size"] + 1 if recorded["ended"] else recorded["size"])
+        return _hash(pieces, recorded["salt"]) != recorded["hash"]
+
+    def skip(self, recorded: Reading) -> None:
+        os.lseek(self._descriptor, self._start + recorded["left"], os.SEEK_SET)
+
+    def begin(self, *, may_retry: bool) -> int:
+        if self._start:
+            # Under `command &` a loop reads on meanwhile, so the command needs its own offset.
+            self._given = _open_again(self._descriptor) or self._descriptor
+        else:
+            self._watcher = self._watch()
+        if self._before or self._given != self._descriptor:
+            os.lseek(self._given, self._start, os.SEEK_SET)
+        self._before = os.fstat(self._descriptor)
+        return self._given
+
+    def end(self, salt: Callable[[], str]) -> Reading | None:
+        before, after = self._before, os.fstat(self._descriptor)
+        assert before
+        left = max(os.lseek(self._given, 0, os.SEEK_CUR) - self._start, 0)
+        if self._given != self._descriptor:
+            os.close(self._given)
+            if left:
+                os.lseek(self._descriptor, self._start + left, os.SEEK_SET)
+        # Mapping a file into memory shows only in its time of access.
+        was_used = self._stop_watching() or left > 0 or after.st_atime_ns != before.st_atime_ns
+        if was_used and (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
+            self.can_be_given = False
+        if not self._counts(was_used, left, after.st_size):
+            return None
+        ended = not self._start or self._start + left >= after.st_size
+        size = after.st_size if not self._start else left
+        digest = _hash(self._pieces(size), salt())
+        return {"size": size, "salt": salt(), "hash": digest, "ended": ended, "left": left}
+
+    def _counts(self, was_used: bool, left: int, size: int) -> bool:
+        if self._start:
+            return left > 0
+        return was_used if size else _is_redirected()
+
+    def _watch(self) -> int | None:
+        if not listing.HAS_PROC:
+            return None
+        try:
+            from agentmem.process.linux import watch_for_reading
+
+            return watch_for_reading(self._descriptor)
+        except (ImportError, OSError):
+            return None
+
+    def _stop_watching(self) -> bool:
+        """Whether a file at its start may have been read, as `sort /dev/stdin` does unseen."""
+        if (watcher := self._watcher) is None:
+            return not self._start
+        self._watcher = None
+        try:
+            return wait_for(watcher, 0, read=True, write=False)
+        finally:
+            os.close(watcher)
+
+    def _pieces(self, most: int) -> Iterator[bytes]:
+        offset, end = self._start, self._start + most
+        while piece := os.pread(self._descriptor, min(_PIECE, end - offset), offset):
+            offset += len(piece)
+            yield piece
+
+
+class _Spooled(_File):
+    def __init__(self, folder: str) -> None:
+        self._spool = Spool(folder)
+        while piece := _read(_PIECE):
+            self._spool.add(piece)
+            if not self._spool.is_whole:
+                raise OSError(0, "there is no room to keep it", "stdin")
+        os.lseek(self._spool.descriptor(), 0, os.SEEK_SET)
+        super().__init__(self._spool.descriptor())
+
+    def _counts(self, was_used: bool, left: int, size: int) -> bool:
+        return True
+
+    def _watch(self) -> None:
+        return None
+
+
+class _Pipe(Stdin):
+    def __init__(self, folder: str) -> None:
+        self._taken = Spool(folder, MOST_KEPT)  # out of the pipe, and owed to the next attempt
+        self._verdicts: dict[str, bool] = {}
+        self._feed: Feed | None = None
+        self._digest: blake2b | None = None
+        self._size = 0
+        self._unread: int | None = None
+
+    def differs(self, recorded: Reading) -> bool:
+        if recorded["hash"] not in self._verdicts:
+            self._verdicts[recorded["hash"]] = self._compare(recorded)
+            self.can_be_given = self.can_be_given and self._taken.is_whole
+        return self._verdicts[recorded["hash"]]
+
+    def skip(self, recorded: Reading) -> None:
+        if self.differs(recorded) and recorded["ended"] and recorded["size"]:
+            while _read(_PIECE):  # it was settled that other content is of no matter
+                pass
+
+    def begin(self, *, may_retry: bool) -> Feed | None:
+        from agentmem.process import feed
+
+        self._keeps, self._digest, self._size, self._feed = may_retry, None, 0, None
+        if self._taken.size or (listing.HAS_PROC and not feed.has_ended(0)):
+            self._feed = feed.Feed(0, self._taken, self._note)
+        else:
+            self._unread = feed.unread_in(0) if feed.is_closed(0) else None
+        return self._feed
+
+    def end(self, salt: Callable[[], str]) -> Reading | None:
+        from agentmem.process import feed
+
+        if self._feed:
+            ended = self._feed.finish()
+            self.can_be_given = self._taken.is_whole
+        else:
+            self.can_be_given = self._unread == feed.unread_in(0)
+            ended = self._unread == 0
+        if not self._size and not (ended and _is_redirected()):
+            return None
+        digest, size = _salted(self._digest or _new_digest(), salt()), self._size
+        return {"size": size, "salt": salt(), "hash": digest, "ended": ended, "left": size}
+
+    def _note(self, chunk: bytes, is_new: bool) -> None:
+        if chunk:
+            self._digest = self._digest or _new_digest()
+            self._digest.update(chunk)
+            self._size += len(chunk)
+        if is_new and self._keeps:
+            self._taken.add(chunk)
+
+    def _compare(self, recorded: Reading) -> bool:
+        if not recorded["size"] and not self._taken.size:
+            # Nothing shows that the command wanted this pipe, so its writer may never close it.
+            is_ready = _is_redirected() and wait_for(0, _PATIENCE, read=True, write=False)
+            if not is_ready:
+                return False
+        pieces = self._pieces(recorded["size"] + 1 if recorded["ended"] else recorded["size"])
+        return not self._taken.is_whole or _hash(pieces, recorded["salt"]) != recorded["hash"]
+
+    def _pieces(self, most: int) -> Iterator[bytes]:
+        offset = 0
+        while offset < most:
+            count = min(_PIECE, most - offset)
+            if offset < self._taken.size:
+                piece = self._taken.read(offset, count)
+            elif piece := _read(count):
+                self._taken.add(piece)
+            else:
+                return
+            offset += len(piece)
+            yield piece
+
+
+def _read(most: int) -> bytes:
+    while True:
+        try:
+            return os.read(0, most)
+        except BlockingIOError:  # another program made the shared descriptor non-blocking
+            wait_for(0, None, read=True, write=False)
+
+
+def _is_redirected() -> bool:
+    """Whether our stdin was meant for this very command, and is not a list that is used up.
+
+    Such a list is also the stdin of the shell that started us, or belongs to the Python program
+    that calls us.
+    """
+    if os.path.basename(sys.argv[0]) != "agentmem":
+        return False
+    try:
+        return not os.path.samestat(os.fstat(0), os.stat(f"/proc/{os.getppid()}/fd/0"))
+    except OSError:
+        return False
+
+
+def _open_again(descriptor: int) -> int | None:
+    import fcntl
+
+    try:
+        path = b"/proc/self/fd/%d" % descriptor
+        if hasattr(fcntl, "F_GETPATH"):
+            path = fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0")
+        if os.path.samestat(os.stat(path), os.fstat(descriptor)):
+            return os.open(path, fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE)
+    except OSError:
+        pass
+    return None
+
+
+def _new_digest() -> blake2b:
+    from hashlib import blake2b
+
+    return blake2b(digest_size=16)
+
+
+def _hash(pieces: Iterable[bytes], salt: str) -> str:
+    digest = _new_digest()
+    for piece in pieces:
+        digest.update(piece)
+    return _salted(digest, salt)
+
+
+def _salted(digest: blake2b, salt: str) -> str:
+    digest.update(salt.encode())
+    return digest.hexdigest()

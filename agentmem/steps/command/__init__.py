@@ -1,0 +1,5 @@
+"""A command line as the work of a step."""
+
+from agentmem.steps.command.work import Command
+
+__all__ = ["Command"]

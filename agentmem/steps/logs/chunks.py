@@ -1,0 +1,87 @@
+"""How chunks are written down: one after another, each behind a header of ten bytes."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Iterator
+    from typing import TypeAlias
+
+    from agentmem.steps.model import Step
+
+    # Its offset among all that the attempt wrote, its stream, and its bytes.
+    Chunk: TypeAlias = tuple[int, int, bytes]
+
+STDOUT, STDERR = 1, 2
+KEPT = 2**20  # of a log's start, and at least as much of its end
+HEADER = 10
+PREFIX = "log-"
+_WORTH_COMPRESSING = 1024
+_LARGEST_BODY = (HEADER + 1) * 2 * KEPT
+
+
+def encode(offset: int, stream: int, content: bytes) -> bytes:
+    return bytes([stream]) + offset.to_bytes(6) + len(content).to_bytes(3) + content
+
+
+def decode(encoded: bytes) -> Iterator[Chunk]:
+    """The chunks as far as they are sound. A kill or a power cut may have torn the last."""
+    at = 0
+    while len(header := encoded[at : at + HEADER]) == HEADER and header[0] in (STDOUT, STDERR):
+        start, at = at + HEADER, at + HEADER + int.from_bytes(header[7:])
+        yield int.from_bytes(header[1:7]), header[0], encoded[start:at]
+
+
+def pack(encoded: bytes) -> bytes:
+    """A row's body. What is compressed does not begin with a stream's number."""
+    if "GITHUB_ACTIONS" in os.environ:
+        encoded = _without_job_masks(encoded)
+    if len(encoded) < _WORTH_COMPRESSING:
+        return encoded
+    import zlib
+
+    return zlib.compress(encoded, 1)
+
+
+def unpack(body: bytes) -> Iterator[Chunk]:
+    import zlib
+
+    try:
+        is_plain = body[:1] in (bytes([STDOUT]), bytes([STDERR]))
+        return decode(body if is_plain else zlib.decompressobj().decompress(body, _LARGEST_BODY))
+    except zlib.error:  # damage then shows as a gap
+        return iter(())
+
+
+def joined(chunks: Iterable[Chunk]) -> list[Chunk]:
+    """In order, each byte once, and with neighbours of one stream made one."""
+    runs: list[tuple[int, int, bytearray]] = []
+    end = 0
+    for offset, stream, content in sorted(chunks):
+        if new := content[max(end - offset, 0) :]:
+            if not runs or offset > end or runs[-1][1] != stream:
+                runs.append((max(offset, end), stream, bytearray()))
+            runs[-1][2].extend(new)
+            end = offset + len(content)
+    return [(offset, stream, bytes(content)) for offset, stream, content in runs]
+
+
+def file_prefix(step: Step) -> str:
+    """How the names of an attempt's files begin. Its start tells it from another store's step."""
+    return f"{PREFIX}{step.session}-{step.number}-{step.started!r}-"
+
+
+def _without_job_masks(encoded: bytes) -> bytes:
+    from agentmem.redaction.job import job_secrets, parts_of
+
+    parts = {os.fsencode(part) for mask in job_secrets.masks() for part in parts_of(mask)}
+    if not parts:
+        return encoded
+    masked = []
+    for offset, stream, content in joined(decode(encoded)):
+        for part in sorted(parts, key=len, reverse=True):
+            content = content.replace(part, b"*" * len(part))  # so that no offset moves
+        masked.append(encode(offset, stream, content))
+    return b"".join(masked)
