@@ -34,9 +34,12 @@ def read_bytes(path: str, what: str) -> bytes:
 
 
 def text_or_stdin(text: str | None, what: str) -> str:
-    """`text`, unless it is missing or `-`."""
+    """`text`, unless it is missing or `-`. Text that is not Unicode is refused."""
     given = text_or_bytes(text, what)
-    return decode(given, "replace") if isinstance(given, bytes) else given
+    try:
+        return decode(given) if isinstance(given, bytes) else given.encode().decode()
+    except UnicodeError:
+        raise BadInput(f"{what} is not UTF-8; convert it first, for example with iconv") from None
 
 
 def text_or_bytes(text: str | None, what: str) -> str | bytes:

@@ -114,8 +114,6 @@ class Layer:
         """Remember a deletion, so that an old copy of the file cannot undo it."""
         add_removed(self.store, self._removal_id(id))
 
-    bury = mark_removed
-
     def was_removed(self, id: str) -> bool:
         return bool(self.store.one("SELECT 1 FROM removed WHERE id = ?", (self._removal_id(id),)))
 

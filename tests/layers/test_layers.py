@@ -132,3 +132,12 @@ def test_text_that_looks_like_our_markup_stays_text(cli, project):
     [error] = cli.json("errors", **clone)
     assert [error[key] for key in ("message", "fix")] == [logged["message"], nasty]
     assert [(n["text"], n["pinned"]) for n in cli.json("notes", **clone)] == [(nasty, False)]
+
+
+def test_text_that_is_not_unicode_is_refused_and_utf16_is_read(cli):
+    for command in ("note", "remember"):
+        assert "not UTF-8" in cli(command, "-", stdin=b"caf\xe9 opens", expect=2).stderr
+        cli(command, "caf\udce9 opens", expect=2)
+    cli("note", "-", stdin="café opens\r\n".encode("utf-16"))
+    assert [note["text"] for note in cli.json("notes")] == ["café opens"]
+    cli("log-error", stdin=b"error: caf\xe9")
