@@ -2,7 +2,8 @@
 
 A worktree holds some if format 1 wrote them, if a sandbox kept it from the shared store, or if they
 were imported. They are committed to the shared store before they leave the worktree's, and a
-memory's uid keeps a hand-over that is killed between the two from doubling it.
+memory's uid keeps a hand-over that is killed between the two from doubling it. Fixes are
+only copied, since the branch's ERROR_LOG.md shows them.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import time
 from contextlib import closing
 
 from agentmem.exceptions import Busy, StoreError
+from agentmem.layers.error_sharing import share_fixes
 from agentmem.recall.labels import DEFAULT_KIND
 from agentmem.recall.rows import SCOPE, Rows, pages
 from agentmem.recall.stores import home_of
@@ -40,6 +42,7 @@ def hand_over(own: Store, shared: Store) -> None:
             if worktree.has_unshared():
                 _move_memories(Rows(own), Rows(shared))
                 _move_archives(own, shared)
+                share_fixes(own, shared)
                 worktree.mark_shared()
     except (StoreError, Busy, OSError):
         pass
