@@ -79,7 +79,7 @@ def test_a_function_that_has_not_begun_does_not_pass_for_done(memory):
         pass
 
     for function in (lambda: coroutine(), lambda: (yield)):
-        with pytest.raises(BadInput, match="a step cannot|awaitable"):
+        with pytest.raises(BadInput, match=r"a step cannot|awaitable"):
             memory.step("a", function)
     assert not memory.done("a")
 
