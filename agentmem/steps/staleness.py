@@ -61,7 +61,9 @@ def _changed_before(table: Table, step: Step, called: Record) -> list[Step]:
 
     def counts(other: Step) -> bool:
         is_itself = other.name == step.name or around.startswith(f"{other.name}/")
-        return not is_itself and has_changed_since(other, step.tick)
+        # A list's new item counts from the list's start, but not for its twin in an earlier list.
+        is_later = 0 < len(other.item) <= len(step.item) and other.began > step.began
+        return not (is_itself or is_later) and has_changed_since(other, step.tick)
 
     changed = _those(counts, lambda limit: table.changed_since(step, limit))
     if changed and (makers := _makers_of_inputs(table, step, called["files"])):

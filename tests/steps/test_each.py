@@ -136,7 +136,9 @@ def test_new_work_makes_the_steps_that_followed_stale(memory, first):
         memory.each("mail", ["true"], list(items))
         if items != "ab":
             memory.step("report", int)
-    assert memory.pending(["setup", "fetch/a", "mail/a", "mail/b", "report"]) == ["report"]
+    assert memory.pending(["setup", "fetch/a", "fetch/b", "mail/a", "mail/b", "report"]) == [
+        "report"
+    ]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

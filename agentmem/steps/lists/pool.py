@@ -16,8 +16,10 @@ from itertools import count
 from queue import Empty, SimpleQueue
 
 from agentmem.exceptions import AgentmemError
+from agentmem.steps.model import DONE
 from agentmem.steps.needs import BLOCK, CALL, PAUSE, WRITE
 from agentmem.steps.shared_write import write_together
+from agentmem.steps.work import Outcome
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -49,6 +51,7 @@ class Pool:
         self._writes: list[tuple[Task, Callable[[], Json]]] = []
         self._paused: list[tuple[float, int, Task]] = []
         self._order = count()
+        self._has_failure = False  # among the writes that are due
 
     @property
     def has_room(self) -> bool:
@@ -75,6 +78,8 @@ class Pool:
         while self._paused and self._paused[0][0] <= now:
             self._advance(heapq.heappop(self._paused)[2], None)
         free = self._size - len(self.calling) if self.claims and now >= self._next_start else 0
+        if self._has_failure:  # whoever hears of it may want no more claims
+            free, self._has_failure = 0, False
         free = min(free, len(self._deciding), 1 if self._interval else free)
         batch, self._writes = [*self._writes, *(self._deciding.popleft() for _ in range(free))], []
         if batch:
@@ -139,6 +144,7 @@ class Pool:
 
     def _called(self, task: Task, result: Json) -> None:
         self.calling.remove(task)
+        self._has_failure |= isinstance(result, Outcome) and result.status != DONE
         self._advance(task, result)
 
 
