@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from agentmem.results.logs import LogResult
 
 
-class LogsPart(Part):
+class LogMethods(Part):
     def logs(
         self, name: str | int, *, stdout: bool = False, stderr: bool = False, last: bool = False
     ) -> list[LogResult]:
@@ -24,6 +24,7 @@ class LogsPart(Part):
         """
         from agentmem.steps.logs import reading
 
-        steps = reading.attempts(self._project.ledger, name, last=last)
+        ledger = self._project_of(name).ledger
+        steps = reading.attempts(ledger, name, last=last)
         wanted = reading.streams(stdout=stdout, stderr=stderr)
-        return reading.results(self._project.store, steps, wanted)
+        return reading.results(ledger.store, steps, wanted)

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
     from typing import TypeAlias
 
-    from agentmem.steps.model import Step
+    from agentmem.steps.logs.table import Key
 
     # Its offset among all that the attempt wrote, its stream, and its bytes.
     Chunk: TypeAlias = tuple[int, int, bytes]
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 STDOUT, STDERR = 1, 2
 KEPT = 2**20  # of a log's start, and at least as much of its end
 HEADER = 10
-PREFIX = "log-"
+_PREFIX = "log-"
 _WORTH_COMPRESSING = 1024
 _LARGEST_BODY = (HEADER + 1) * 2 * KEPT
 
@@ -68,9 +68,18 @@ def joined(chunks: Iterable[Chunk]) -> list[Chunk]:
     return [(offset, stream, bytes(content)) for offset, stream, content in runs]
 
 
-def file_prefix(step: Step) -> str:
-    """How the names of an attempt's files begin. Its start tells it from another store's step."""
-    return f"{PREFIX}{step.session}-{step.number}-{step.started!r}-"
+def file_name(key: Key, start: int) -> str:
+    """That of the file for an attempt's chunks from the offset `start` on."""
+    return _PREFIX + "-".join(map(repr, (*key, start)))
+
+
+def key_in(file_name: str) -> Key | None:
+    """Whose log a file in `local/` holds, if anyone's."""
+    try:
+        session, number, started, _ = file_name.removeprefix(_PREFIX).split("-")
+        return int(session), int(number), float(started)
+    except ValueError:
+        return None
 
 
 def _without_job_masks(encoded: bytes) -> bytes:

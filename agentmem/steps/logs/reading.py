@@ -30,11 +30,11 @@ _LOOKED_AT = 2**16  # bytes; a secret is recognised by what stands before it too
 _POLL = 0.2
 
 
-def read(store: Store, step: Step, after: int = 0) -> list[Chunk]:
+def read(store: Store, key: Key, after: int = 0) -> list[Chunk]:
     """All that is kept of an attempt from the offset `after` on."""
     # Files first, since they are removed only once the store has their chunks.
-    found = [each for path in files_of(store, chunks.file_prefix(step)) for each in in_file(path)]
-    found += stored(store, key_of(step), after)
+    found = [each for path in files_by_key(store).get(key, ()) for each in _in_file(path)]
+    found += stored(store, key, after)
     return [
         (max(offset, after), stream, content[max(after - offset, 0) :])
         for offset, stream, content in chunks.joined(found)
@@ -46,13 +46,17 @@ def stored(store: Store, key: Key, after: int = 0) -> list[Chunk]:
     return [chunk for body in LogTable(store).bodies(key, after) for chunk in chunks.unpack(body)]
 
 
-def files_of(store: Store, prefix: str = chunks.PREFIX) -> list[str]:
+def files_by_key(store: Store) -> dict[Key, list[str]]:
+    """The files of the attempts that are running here, or whose runner was killed."""
     local = store.folder / "local"
-    names = os.listdir(local) if os.path.isdir(local) else []
-    return [f"{local}/{name}" for name in names if name.startswith(prefix)]
+    files: dict[Key, list[str]] = {}
+    for name in os.listdir(local) if os.path.isdir(local) else ():
+        if key := chunks.key_in(name):
+            files.setdefault(key, []).append(f"{local}/{name}")
+    return files
 
 
-def in_file(path: str) -> list[Chunk]:
+def _in_file(path: str) -> list[Chunk]:
     with suppress(FileNotFoundError), open(path, "rb") as file:
         return list(chunks.decode(file.read()))
     return []
@@ -87,7 +91,7 @@ class Cursor:
     def advance(self, store: Store) -> bytes:
         """What has come since the last call, with a line in place of what was not kept."""
         parts = []
-        for offset, stream, content in read(store, self.step, self._offset):
+        for offset, stream, content in read(store, key_of(self.step), self._offset):
             if gap := offset - self._offset:
                 self.left_out += gap
                 parts.append(f"\n[agentmem: {gap:,} bytes were not kept]\n".encode())

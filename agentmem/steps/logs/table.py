@@ -1,6 +1,7 @@
 """All SQL on `logs`.
 
-A row holds some chunks of one attempt, whose step it names by `session`, `number` and `started`.
+A row holds some chunks of one attempt, whose step it names by `session`, `number` and `started`,
+since a store that was replaced may have another step of that number.
 `upto` is the offset at which its last chunk ends, and `body` is as `chunks.pack` makes it.
 """
 
@@ -35,6 +36,9 @@ class LogTable:
     def bodies(self, key: Key, after: int = 0) -> list[bytes]:
         sql = f"SELECT body FROM logs WHERE {_OF_ATTEMPT} AND upto > ?"
         return [body for (body,) in self._store.all(sql, (*key, after))]
+
+    def end_of(self, key: Key) -> int:
+        return self._store.value(f"SELECT max(upto) FROM logs WHERE {_OF_ATTEMPT}", key) or 0
 
     def keys(self, session: int | None = None) -> Iterator[Key]:
         """Of each attempt that has a log, in one session or in all."""

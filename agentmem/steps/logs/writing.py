@@ -90,7 +90,7 @@ class LogWriter:
     def _begin_segment(self) -> None:
         self._close_file()
         start = self._segments[-1].end if self._segments else 0
-        path = self._ledger.store.folder / f"local/{chunks.file_prefix(self._step)}{start}"
+        path = self._ledger.store.folder / f"local/{chunks.file_name(key_of(self._step), start)}"
         self._segments.append(_Segment(start, path))
         with suppress(OSError):
             if len(self._segments) > 3:
