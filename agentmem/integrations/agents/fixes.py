@@ -6,7 +6,6 @@ import re
 
 from agentmem.exceptions import Busy, StoreError
 from agentmem.integrations.agents.events import OUR_TOOLS
-from agentmem.layers.failures import Failures
 from agentmem.values.text import inert
 
 TYPE_CHECKING = False
@@ -26,8 +25,10 @@ _REHEARSALS = ("--help", "-h", "--version", "--dry-run", "--collect-only", "--li
 
 
 class Fixes:
-    def __init__(self, project: Project, journal: Journal, event: Event, cwd: str) -> None:
-        self._project, self._journal, self._event, self._cwd = project, journal, event, cwd
+    def __init__(self, project: Project, journal: Journal, event: Event) -> None:
+        from agentmem.layers.failures import Failures
+
+        self._project, self._journal, self._event = project, journal, event
         self._failures = Failures(project.files)
 
     def after_failure(self) -> str | None:
@@ -45,7 +46,7 @@ class Fixes:
             with self._journal.store:
                 if event.command:
                     fingerprint = error["fingerprint"]
-                    self._journal.record_failure(event.conversation, self._command(), fingerprint)
+                    self._journal.record_failure(event.conversation, command_key(event), fingerprint)
                 if error["fix"]:
                     self._journal.record_shown(event.reader, _item(error))
         except StoreError as trouble:  # the fix is still worth showing
@@ -69,22 +70,15 @@ class Fixes:
         event = self._event
         if any(word in _REHEARSALS for word in event.command.split()):
             return
-        if fingerprint := self._journal.take_failure(event.conversation, self._command()):
-            self._failures.passed(fingerprint, self._project.session, None, self._context())
+        if failure := self._journal.take_failure(event.conversation, command_key(event)):
+            fingerprint, retried = failure
+            context = self._context()
+            if retried:
+                context["started"] = retried
+            self._failures.passed(fingerprint, self._project.session, None, context)
 
     def _context(self) -> Context:
         return {"command": [self._event.command]} if self._event.command else {}
-
-    def _command(self) -> str:
-        """What stays the same when a command is tried again with other options or variables."""
-        from xxhash import xxh3_64_hexdigest
-
-        words = [
-            word
-            for word in self._event.command.split()
-            if not word.startswith(("-", "2>")) and "=" not in word
-        ]
-        return xxh3_64_hexdigest(ascii([self._cwd, words]).encode())
 
     def _failure_texts(self) -> list[str]:
         """What to log for a failed call, the most telling first, if it is worth logging."""
@@ -102,6 +96,15 @@ class Fixes:
             return [result.output]
         # As `run` words it, so that either finds the fix recorded for the other.
         return [result.output, f"{result.output}\nexit status {result.status}"]
+
+
+def command_key(event: Event) -> str:
+    """What stays the same when a command is tried again with other options or variables."""
+    from xxhash import xxh3_64_hexdigest
+
+    words = event.command.split()
+    words = [word for word in words if not word.startswith(("-", "2>")) and "=" not in word]
+    return xxh3_64_hexdigest(ascii([event.cwd, words]).encode())
 
 
 def _item(error: ErrorResult) -> str:

@@ -110,6 +110,7 @@ class Hook:
         if event.tool in _STEP_TOOLS and event.call_id and event.conversation:
             # Claude Code tells an MCP server the id of a call, but not of its conversation.
             record_parent(self._folder, event.call_id, event.conversation)
+        self._attempt(self._record_retry, "errors")
         reason = self._attempt(lambda: self._guard().before(), "guard")
         return event.denial(reason) if reason else None
 
@@ -201,6 +202,14 @@ class Hook:
             root = os.path.dirname(self._folder.path) if self._folder.found else self._cwd
             record_changed_files(self._journal, event, root, self._cwd)
 
+    def _record_retry(self) -> None:
+        """Files that change from now on are the command's own work, and not what mended it."""
+        event = self._event
+        if event.command and self._journal.has_failures(event.conversation):
+            from agentmem.integrations.agents.fixes import command_key
+
+            self._journal.record_retry(event.conversation, command_key(event))
+
     def _fix(self) -> str | None:
         event = self._event
         failed = event.name == events.TOOL_FAILURE or (event.command and event.result.status)
@@ -208,7 +217,7 @@ class Hook:
             return None
         from agentmem.integrations.agents.fixes import Fixes
 
-        fixes = Fixes(self._project, self._journal, event, self._cwd)
+        fixes = Fixes(self._project, self._journal, event)
         return fixes.after_failure() if failed else fixes.after_command()
 
     def _guard(self) -> Guard:

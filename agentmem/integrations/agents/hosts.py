@@ -82,7 +82,7 @@ HOSTS = {
         (
             Hook(events.SESSION_START),
             Hook("BeforeAgent"),
-            Hook("BeforeTool", ("guard",), "run_shell_command|mcp_.*"),
+            Hook("BeforeTool", ("guard", "errors"), "run_shell_command|mcp_.*"),
             Hook("AfterTool", _AFTER_TOOL_PARTS, "run_shell_command|write_file|replace|mcp_.*"),
             Hook("AfterAgent"),
             Hook(events.SESSION_END, seconds=3),

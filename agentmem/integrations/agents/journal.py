@@ -35,7 +35,8 @@ CREATE TABLE IF NOT EXISTS shown (
     reader TEXT, item TEXT, call_id TEXT, at REAL, PRIMARY KEY (reader, item)
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS failed_calls (
-    conversation TEXT, command TEXT, fingerprint TEXT, at REAL, PRIMARY KEY (conversation, command)
+    conversation TEXT, command TEXT, fingerprint TEXT, at REAL, retried REAL,
+    PRIMARY KEY (conversation, command)
 ) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS calls (
     number INTEGER PRIMARY KEY AUTOINCREMENT, at REAL, conversation TEXT, call_id TEXT,
@@ -142,20 +143,25 @@ class Journal:
     # Commands that failed, until they pass
 
     def record_failure(self, conversation: str, command: str, fingerprint: str) -> None:
-        sql = "INSERT OR REPLACE INTO failed_calls VALUES (?, ?, ?, ?)"
+        sql = "INSERT OR REPLACE INTO failed_calls VALUES (?, ?, ?, ?, NULL)"
         self.store.write(sql, conversation, command, fingerprint, time.time())
 
     def has_failures(self, conversation: str) -> bool:
         sql = "SELECT 1 FROM failed_calls WHERE conversation = ? LIMIT 1"
         return bool(self.store.read(sql, conversation))
 
-    def take_failure(self, conversation: str, command: str) -> str | None:
-        """The fingerprint of the error with which the command last failed."""
+    def record_retry(self, conversation: str, command: str) -> None:
+        sql = "UPDATE failed_calls SET retried = ? WHERE conversation = ? AND command = ?"
+        self.store.write(sql, time.time(), conversation, command)
+
+    def take_failure(self, conversation: str, command: str) -> tuple[str, float | None] | None:
+        """The fingerprint of the command's last error, and when it was last tried again."""
         where = "FROM failed_calls WHERE conversation = ? AND command = ?"
-        for (fingerprint,) in self.store.read(f"SELECT fingerprint {where}", conversation, command):
-            self.store.write(f"DELETE {where}", conversation, command)
-            return str(fingerprint)
-        return None
+        rows = self.store.read(f"SELECT fingerprint, retried {where}", conversation, command)
+        if not rows:
+            return None
+        self.store.write(f"DELETE {where}", conversation, command)
+        return rows[0][0], rows[0][1]
 
     # Outward calls, the most recent first
 

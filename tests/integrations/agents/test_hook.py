@@ -5,6 +5,7 @@ import json
 import shlex
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -206,6 +207,19 @@ def test_a_command_that_passes_later_leaves_a_hint(memory):
     assert memory.errors()[0]["hint"] is None
     first.shell("pnpm install --no-frozen-lockfile", "Done")
     assert "--no-frozen-lockfile" in Conversation().shell("pnpm install", output, status=1)
+
+
+def test_the_hint_names_what_changed_and_not_what_the_command_wrote(memory):
+    agent, output = Conversation(), "error: no target named web"
+    agent.shell("make", output, status=2)
+    time.sleep(0.05)  # the clock of files is coarse
+    Path("Makefile").write_text("web:")
+    time.sleep(0.05)
+    agent.before("Bash", command="make")
+    Path("web.out").write_text("built")
+    agent.after({"stdout": "built"})
+    hint = memory.errors()[0]["hint"]
+    assert "Makefile" in hint and "web.out" not in hint
 
 
 def test_a_prompt_gets_what_bears_on_it_once(memory):
