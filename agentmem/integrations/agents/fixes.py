@@ -46,7 +46,9 @@ class Fixes:
             with self._journal.store:
                 if event.command:
                     fingerprint = error["fingerprint"]
-                    self._journal.record_failure(event.conversation, command_key(event), fingerprint)
+                    self._journal.record_failure(
+                        event.conversation, command_key(event), fingerprint
+                    )
                 if error["fix"]:
                     self._journal.record_shown(event.reader, _item(error))
         except StoreError as trouble:  # the fix is still worth showing

@@ -139,7 +139,7 @@ class Guard:
 
     def _settle(self, call: Call, result: Result) -> bool:
         """Records the result, or forgets a call that surely had no effect and returns False."""
-        if call.decides_status and _surely_failed(result):
+        if call.decides_status and _surely_failed(result, self._event.command):
             self._journal.delete_call(call)
             return False
         call.state = CUT_OFF if result.cut_off else RAN
@@ -176,11 +176,13 @@ class Guard:
         return texts
 
 
-def _surely_failed(result: Result) -> bool:
-    if not result.status or result.cut_off or result.status > 123:
+def _surely_failed(result: Result, line: str) -> bool:
+    """By the rule that tells a failed step from an interrupted one."""
+    if not result.status or result.cut_off:
         return False
-    ending = result.output[-1000:].lower()
-    return not any(sign in ending for sign in ("timeout", "timed out", "reset", "hang up"))
+    from agentmem.steps.command.unknown import why_unknown
+
+    return not why_unknown([line], result.status, result.output)
 
 
 def _item(call: Call) -> str:
