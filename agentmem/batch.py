@@ -45,6 +45,7 @@ _STEP_READS = {
     "done": Request("name", name=TEXT, input_file=TEXTS),
     "pending": Request("lines", lines={list}, prefix=TEXT, input_file=TEXTS),
     "show": Request(name=STEP | NULL, prefix=OPTIONAL, masked=FLAG),
+    "logs": Request("name", name=STEP, stdout=FLAG, stderr=FLAG, last=FLAG),
     "tree": Request(),
     "sessions": Request(limit=COUNT, problems=FLAG),
 }

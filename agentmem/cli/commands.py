@@ -36,6 +36,7 @@ GROUPS = {
     },
     "See what happened": {
         "sessions": ("reports", LIST),
+        "logs": ("logs", LIST),
         "resume": ("reports", OBJECT),
         "show": ("reports", OBJECT),
     },

@@ -5,6 +5,7 @@ from __future__ import annotations
 from agentmem.memory.errors import ErrorMethods
 from agentmem.memory.functions import FunctionMethods
 from agentmem.memory.layers import LayerMethods
+from agentmem.memory.logs import LogMethods
 from agentmem.memory.recall import RecallMethods
 from agentmem.memory.scripts import ScriptMethods
 from agentmem.memory.upkeep import UpkeepMethods
@@ -21,7 +22,13 @@ if TYPE_CHECKING:
 
 
 class Memory(
-    FunctionMethods, ScriptMethods, ErrorMethods, RecallMethods, LayerMethods, UpkeepMethods
+    FunctionMethods,
+    ScriptMethods,
+    LogMethods,
+    ErrorMethods,
+    RecallMethods,
+    LayerMethods,
+    UpkeepMethods,
 ):
     """A project's memory. Each method is the command of the same name, and returns its `--json`.
 

@@ -3,6 +3,7 @@
 from agentmem.results.batch import Answer, Refusal, Success, WayOn
 from agentmem.results.errors import Advice, ErrorResult, SimilarError
 from agentmem.results.layers import InitResult, NoteResult, SavedNote, SetResult, UnsetResult
+from agentmem.results.logs import LogResult
 from agentmem.results.recall import (
     Context,
     ForgottenMemory,
@@ -53,6 +54,7 @@ __all__ = [
     "InitResult",
     "JobResult",
     "LayerSize",
+    "LogResult",
     "MemoryResult",
     "NoteResult",
     "Recalled",

@@ -66,7 +66,7 @@ class Job:
             ledger = Ledger(self._store, session.name)
             with ledger.write():
                 lease = self._start(ledger, session)
-        refusals = f"{self._store.leases.path(lease.token)}.refusals"
+        refusals = self._store.folder / f"local/refusals-{session.id}"
         try:
             on_change(session.name)
             if resumed:
@@ -186,10 +186,11 @@ class Job:
             "updated": time.time(),
         }
         self._table.update_session(session, started)
+        self._store.leases.announce(lease)
         return lease
 
     def _child(self, session: Session, lease: Lease, refusals: str) -> Child:
-        open(refusals, "x").close()
+        open(refusals, "w").close()
         ours = {"AGENTMEM_SESSION": session.name, JOB_VARIABLE: refusals}
         return Child(
             self._words, {**os.environ, **self._store.folder.environment(), **ours}, lease=lease

@@ -28,9 +28,9 @@ def refusal(
     if reason == rules.LOST or not step:
         return possibly_lost(ledger, name)
     if reason == RUNNING:
-        return still_running(step, Way("wait for it", wait=True))
+        return still_running(step, *_processes(ledger, step), Way("wait for it", wait=True))
     if reason == rules.LINGERING:
-        return lingering(step, Way("wait for them", wait=True))
+        return lingering(ledger, step, Way("wait for them", wait=True))
     if reason == WAITING:
         return waiting(ledger, step)
     if reason == rules.CHANGED:
@@ -52,10 +52,11 @@ def still_running(step: Step, *hints: str | Way) -> NeedsDecision:
     return NeedsDecision(f"{_label(step)} is still running{where}, since {since}", *hints)
 
 
-def lingering(step: Step, *hints: str | Way) -> NeedsDecision:
+def lingering(ledger: Ledger, step: Step, *hints: str | Way) -> NeedsDecision:
     where = f" on {step.host}" if step.host else ""
     return NeedsDecision(
         f"{_label(step)} has ended, but processes that it started are still running{where}",
+        *_processes(ledger, step),
         "end them first; no new attempt starts beside them",
         *hints,
     )
@@ -71,7 +72,9 @@ def waiting(ledger: Ledger, step: Step) -> Waiting:
 def settle_first(ledger: Ledger, step: Step, *or_else: Way) -> NeedsDecision:
     state = "is waiting for an answer" if step.status == WAITING else "may have taken effect"
     ways = ways_to_settle(ledger, step)
-    return NeedsDecision(f"{_label(step)} {state}; settle it first", *ways, *or_else)
+    return NeedsDecision(
+        f"{_label(step)} {state}; settle it first", *_last_lines(ledger, step), *ways, *or_else
+    )
 
 
 def ways_to_settle(ledger: Ledger, step: Step) -> list[Way]:
@@ -137,6 +140,7 @@ def _unknown(ledger: Ledger, step: Step, *, silent: bool) -> NeedsDecision:
         cause += f" ({step.error})" if step.error else ""
     return NeedsDecision(
         f"{_label(step)} {cause}; whether it took effect is unknown",
+        *_last_lines(ledger, step),
         *ways_to_settle(ledger, step),
         Way("safe to repeat", idempotent=True),
         *([] if silent else [Way("ask the world", check="COMMAND")]),
@@ -198,6 +202,22 @@ def _foreign(step: Step) -> NeedsDecision:
         Way("continue that work", session="default"),
         Way("start afresh", "finish"),
     )
+
+
+def _processes(ledger: Ledger, step: Step) -> list[str]:
+    found = ledger.store.leases.processes(step.lease)[:_LISTED] if step.lease else []
+    return [f"its processes: {', '.join(found)}"] if found else []
+
+
+def _last_lines(ledger: Ledger, step: Step) -> list[str | Way]:
+    """They are what one decides by."""
+    from agentmem.steps.logs.reading import last_lines
+
+    if not (lines := last_lines(ledger.store, step)):
+        return []
+    session = ledger.name if ledger.named else None
+    all_of_it = Way("see all of it", "logs", f"#{step.number}", session=session)
+    return ["its output ends:", *(f"  | {line}" for line in lines), all_of_it]
 
 
 def _lines(changes: Sequence[Change]) -> list[str]:

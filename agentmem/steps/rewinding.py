@@ -107,7 +107,7 @@ class _Rewind:
         if step.status == RUNNING:
             raise still_running(step, "a running step cannot be rewound")
         if step.lease and self._ledger.store.leases.state(step.lease) == ALIVE:
-            raise lingering(step)
+            raise lingering(self._ledger, step)
         if step.status in UNKNOWN and not self._force:
             raise settle_first(self._ledger, step, Way("or rewind over it", force=True))
 
