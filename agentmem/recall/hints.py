@@ -53,7 +53,7 @@ def hints_for(store: Store, files: Files, prompt: str, shown: Collection[str] = 
     if topic.strength(topic.weights, ()) < 1:  # not even a text with all of its words would do
         return []
     hints = _memories(topic)
-    for error, strength in _fixes(files, topic):
+    for error, strength in _fixes(files, topic, least=1):
         text = _shortened(f"{error['title']}\nfix: {error['fix']}", "errors")
         hints.append(Hint(f"fix:{error['fingerprint']}", text, strength))
     hints = sorted((hint for hint in hints if hint.strength >= 1), key=lambda hint: -hint.strength)
@@ -68,7 +68,7 @@ def related_fixes(files: Files, task: str) -> list[ErrorResult]:
     topic = _Topic(task, [], 0)
     for term in _IN_EVERY_ERROR:
         topic.weights.pop(term, None)
-    found = sorted(_fixes(files, topic), key=lambda each: -each[1])
+    found = sorted(_fixes(files, topic, least=0), key=lambda each: -each[1])
     return [error for error, strength in found if strength]
 
 
@@ -141,7 +141,9 @@ def _memories(topic: _Topic) -> list[Hint]:
     now = time.time()
     for rows, holders in topic.holders.items():
         shared: dict[int, float] = {}
-        for term, ids in holders.items():
+        # A common term's newest holders are an arbitrary few, so they are the last resort.
+        rare = {term: ids for term, ids in holders.items() if 0 < len(ids) < MAX_MATCHES}
+        for term, ids in (rare or holders).items():
             weight = topic.weights[term]
             for id in ids:
                 shared[id] = shared.get(id, 0) + weight
@@ -155,16 +157,21 @@ def _memories(topic: _Topic) -> list[Hint]:
     return hints
 
 
-def _fixes(files: Files, topic: _Topic) -> list[tuple[ErrorResult, float]]:
+def _fixes(files: Files, topic: _Topic, least: float) -> list[tuple[ErrorResult, float]]:
     """The database sifts errors by a few words, and we judge what is left."""
     telling = [term for term, weight in topic.weights.items() if weight]
     telling.sort(key=lambda term: (is_everyday(term), -len(term), term))
     # A stem may end in an i that its word lacks, as retri does.
-    words = [term.removesuffix("i") or term for term in telling[:SIFTING_TERMS]]
-    return [
-        (error, topic.strength(terms(f"{error['title']} {steps}"), terms(error["fix"] or "")))
-        for error, steps in (Failures(files).fixed_mentioning(words, CANDIDATES) if words else ())
-    ]
+    starts = {term: term.removesuffix("i") or term for term in telling}
+    words = list(starts.values())[:SIFTING_TERMS]
+    judged = []
+    for error, steps in Failures(files).fixed_mentioning(words, CANDIDATES) if words else ():
+        first, rest = f"{error['title']} {steps}", error["fix"] or ""
+        # Stemming is slow, so it is spared where even the letters fall short.
+        letters = f"{first} {rest}".lower()
+        if topic.strength([term for term in telling if starts[term] in letters], ()) >= least:
+            judged.append((error, topic.strength(terms(first), terms(rest))))
+    return judged
 
 
 def _shortened(text: str, command: str) -> str:
