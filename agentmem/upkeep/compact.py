@@ -11,6 +11,7 @@ from agentmem.steps.table import ALL, Table
 from agentmem.upkeep.archived_memories import compact_memories
 from agentmem.upkeep.archiving import SessionCompaction
 from agentmem.upkeep.compact_errors import compact_errors
+from agentmem.upkeep.compact_logs import sweep_logs
 from agentmem.upkeep.counts import count_all
 from agentmem.upkeep.lines import write_archive
 from agentmem.upkeep.progress import RowProgress
@@ -51,6 +52,7 @@ def compact(
     else:
         sweep_payloads(store)
         sweep_leases(store)
+        sweep_logs(store, cutoff)
         store.archive.tidy()
         store.maintenance.reclaim()
         after = _measure(store, files)

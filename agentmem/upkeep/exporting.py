@@ -21,6 +21,7 @@ from agentmem.upkeep.merge_errors import ERROR_KINDS
 from agentmem.upkeep.merge_layers import LAYER_KINDS
 from agentmem.upkeep.progress import RowProgress
 from agentmem.upkeep.records import SESSION, step_record, to_base64
+from agentmem.upkeep.transfer_logs import log_records
 
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
@@ -116,6 +117,7 @@ def _everything(
     writer = SessionWriter(store, rows_done)
     for session in Table(store).all_sessions():
         yield from writer.whole(session)
+        yield from log_records(store, session)
     if Table(store).has_lost_sessions():
         yield {"type": "loss"}
     for kind in (*LAYER_KINDS.values(), *ERROR_KINDS.values()):

@@ -97,6 +97,10 @@ class _Import:
                 if not self._session or record.get("session") != self._session.name:
                     raise BadInput("this step does not follow its session")
                 self._session.add(record)
+        elif kind == "log":
+            if not self._session:
+                raise BadInput("this log does not follow its session")
+            self._session.add_logs(records)
         elif kind == "payload":
             for record in records:
                 add_payload(store, record)

@@ -22,11 +22,13 @@ from agentmem.steps.table import Table
 from agentmem.upkeep.archiving import SessionCompaction
 from agentmem.upkeep.progress import RowProgress
 from agentmem.upkeep.records import PAYLOAD, SESSION, from_base64, from_hex, step_row
+from agentmem.upkeep.transfer_logs import add_logs
 from agentmem.values.checks import check_size
 from agentmem.ways import Way
 
 if TYPE_CHECKING:
     from collections import Counter
+    from collections.abc import Iterable
 
     from agentmem.store.base import Store
     from agentmem.values import Record
@@ -94,6 +96,10 @@ class SessionMerge:
             self._merge(row)
         else:
             self._queue(row)
+
+    def add_logs(self, records: Iterable[Record]) -> None:
+        if not self._ignored:
+            add_logs(self._store, self._ours.id, self.name, records)
 
     def finish(self) -> None:
         ours, theirs = self._ours, self._theirs

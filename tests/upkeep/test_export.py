@@ -46,6 +46,7 @@ def fill(memory):
         memory.checkpoint("chat", data=["a long message"] * (500 + turn), why="growing")
     memory.checkpoint("wrong"), memory.rewind("chat")
     memory.step("call", lambda: 1.5)
+    memory.run("loud", ["sh", "-c", "echo said; printf '\\377' >&2"])
     memory.set("api_token", "hunter2-hunter2"), memory.set("gone", 1), memory.unset("gone")
     memory.note("Use pnpm", key="tool", pin=True), memory.note("Be brief")
     error = memory.log_error("Connection refused", step="call", fix="start it")
@@ -91,6 +92,7 @@ def test_every_column_is_exported_or_derived():
     exported |= {
         "sessions": set(records.SESSION.columns) | {"id", "lease"},
         "losses": {"noticed"},
+        "logs": {"session", "number", "started", "upto", "body"},
         "steps": {*records.STEP.columns, *PACKED, "session", "lease"},
         "payloads": set(records.PAYLOAD.columns),
         "memories": {*FIELDS, "embedded", "digest", "terms"},
