@@ -8,7 +8,7 @@ from agentmem.ways import Way
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Sequence, Set
 
     from agentmem.layers.files import Files
     from agentmem.memory import Memory
@@ -26,7 +26,7 @@ OPTIONAL = TEXT | NULL  # text, or null for "not given"
 class Request:
     """What a command takes. A test holds these to the signatures of `Memory`."""
 
-    def __init__(self, *required: str, **fields: set[type]) -> None:
+    def __init__(self, *required: str, **fields: Set[type]) -> None:
         self.required, self.fields = required, fields
 
 

@@ -26,7 +26,7 @@ LIST = (*PLACE, "json")
 OBJECT = (*LIST, "field", "default")
 
 # Each command's module and shared options, under its heading in --help.
-GROUPS = {
+GROUPS: dict[str, dict[str, tuple[str, tuple[str, ...]]]] = {
     "Make a script resumable": {
         "job": ("scripts", ("dir",)),
         "run": ("steps", PLACE),
