@@ -51,8 +51,8 @@ with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | night | {"AGENTMEM_DIR": f"{folder}/.agentmem"}
         job = ["agentmem", "job", "nightly", "--", "sh", "-c", NIGHTLY]
         subprocess.run(job, cwd=folder, env=environment, capture_output=True)
-    console = Console(file=io.StringIO(), record=True, width=92)
-    with Memory(f"{folder}/.agentmem") as memory:
+    console = Console(file=io.StringIO(), record=True, width=110)
+    with Memory(f"{folder}/.agentmem", notify=lambda message: None) as memory:
         [run] = memory.sessions(problems=True)
         memory.fix(memory.errors("no price")[0]["fingerprint"], "skip listings that are sold out")
         paint(outline(memory.in_session(run["name"])._project), console)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from agentmem.cli import output
+from agentmem.values.checks import MAX_NAME
 from agentmem.values.text import counted, inert, one_line
 from agentmem.ways import Way
 
@@ -89,23 +90,24 @@ def _sessions_table(call: Call, found: list[SessionHealth], problems: bool) -> s
         return None
     if not found:
         return "No session is in trouble." if problems else "There are no sessions yet."
-    headers = ["name", "health", "steps", "took", "updated (UTC)"]
-    lines = [
-        [
-            each["name"],
-            each["status"]
-            if each["status"] != "open" and each["health"] == "ok"
-            else each["health"],
-            ", ".join(filter(None, [f"{each['done']:,} done", described(each)])),
+    from rich.table import Table
+
+    # A name stays whole, so that it can be copied.
+    grid = Table(box=None, header_style="bold", pad_edge=False)
+    for title in ("name", "health", "steps", "took", "last (UTC)"):
+        grid.add_column(title, no_wrap=title != "steps", overflow="fold")
+    for each in found:
+        is_over = each["status"] != "open" and each["health"] == "ok"
+        steps = ", ".join(filter(None, [f"{each['done']:,} done", described(each)]))
+        grid.add_row(
+            one_line(each["name"], MAX_NAME),
+            each["status"] if is_over else each["health"],
+            f"{steps}\n{one_line(each['summary'])}" if each["summary"] else steps,
             duration(each["duration"]),
             (each["updated"] or "")[5:16].replace("T", " "),
-        ]
-        for each in found
-    ]
-    if any(each["summary"] for each in found):
-        headers.append("summary")
-        lines = [[*line, each["summary"] or ""] for line, each in zip(lines, found, strict=True)]
-    output.table(headers, lines)
+            style="red" if each["problem"] else None,
+        )
+    output.console().print(grid)
     worst = next((each["name"] for each in found if each["problem"]), None)
     return worst and "\nTo see why: " + call.as_command(Way("", "tree", session=worst))
 

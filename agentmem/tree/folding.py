@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
 from agentmem.steps.model import FAILED, RUNNING, WAITING
@@ -27,31 +28,51 @@ def arranged(items: list[Row], needed: list[Row]) -> list[Row]:
     """A fan-out's items without their earlier attempts, and with many failures grouped by error."""
     attempts = Counter(item.name for item in items if item.state == RETRIED)
     rows: list[Row] = []
-    groups: dict[object, list[Row]] = {}
     for item in items:
         if item.tally is not None:
             del item.tally[RETRIED]  # The fan-out's own row counts them.
             if item.tally:
                 rows.append(item)
-        elif item.state != RETRIED or item in needed:
-            item.attempts += 0 if item.state == RETRIED else attempts[item.name]
+        elif item.state != RETRIED:
+            item.attempts += attempts[item.name]
             rows.append(item)
-            if item.state == FAILED or item.alike:
-                groups.setdefault((item.state, item.fingerprint), []).append(item)
-    sized = [(sum(1 + item.alike for item in group), group) for group in groups.values()]
-    if all(size == len(group) <= _WITH_ONE_ERROR + 1 for size, group in sized):
+        elif item in needed:
+            rows.append(item)
+    stopped = [row for row in rows if row.state == FAILED or row.alike]
+    if len(stopped) <= _WITH_ONE_ERROR + 1 and not any(row.alike for row in stopped):
         return rows
-    grouped = {item for _, group in sized for item in group}
-    rows = [row for row in rows if row not in grouped]
-    for size, group in sorted(sized, key=lambda each: -each[0]):
-        shown = [item for at, item in enumerate(group) if at < _WITH_ONE_ERROR or item in needed]
+    rows = [row for row in rows if row.state != FAILED and not row.alike]
+    others: Counter[str] = Counter()
+    for at, group in enumerate(_by_error(stopped)):
+        first, size = group[0], sum(1 + item.alike for item in group)
+        is_shown = at < ERRORS_SHOWN or first is stopped[0] or first.state != FAILED
+        examples = group[:_WITH_ONE_ERROR] if is_shown else []
+        shown = [item for item in group if item in examples or item in needed]
         rows += shown
-        if size > len(shown):
-            rows.append(fold := summary_row(FOLD, Counter({group[0].state: size - len(shown)})))
-            fold.like, fold.fingerprint = group[0].number, group[0].fingerprint
-    for item in grouped:
+        if not is_shown:
+            others[FAILED] += size - len(shown)
+        elif size > len(shown):
+            rows.append(fold := summary_row(FOLD, Counter({first.state: size - len(shown)})))
+            fold.like, fold.fingerprint = first.number, first.fingerprint
+    for item in stopped:
         item.alike = 0
-    return rows
+    return [*rows, summary_row(FOLD, others)] if others.total() else rows
+
+
+def _by_error(items: list[Row]) -> list[list[Row]]:
+    """The commonest first. Errors that differ only in naming their own item count as one."""
+    by_fingerprint: dict[tuple[str, str | None], list[Row]] = {}
+    for item in items:
+        by_fingerprint.setdefault((item.state, item.fingerprint), []).append(item)
+    groups: dict[object, list[Row]] = {}
+    for key, (first, *rest) in by_fingerprint.items():
+        name = re.escape(first.name.partition("/")[2])
+        around = re.split(rf"(?<![^\W_]){name}(?![^\W_])", first.error or "")
+        is_own = len(around) > 1 and not rest and not first.alike
+        groups.setdefault((first.state, None, *around) if is_own else key, []).extend(
+            [first, *rest]
+        )
+    return sorted(groups.values(), key=lambda group: -sum(1 + item.alike for item in group))
 
 
 def folded(rows: list[Row], keep: Row | None) -> list[Row]:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 # A step is much slower than before if it takes this many times as long, and this much longer.
 _SLOWER_TIMES, _SLOWER_SECONDS = 2, 1
 _RUNS_SEARCHED = 100
+_JOB_RUNS = "its job is running"
 
 
 class Outline:
@@ -63,8 +64,12 @@ class Outline:
         self.totals[RETRIED] = self._table.count_with_status(
             (FAILED, *UNKNOWN), session=session.id, standing="superseded"
         )
+        if self.totals[RETRIED] and not self.is_whole:
+            self._count_attempts()
+        if stop and stop.state == FAILED and self.standing == _JOB_RUNS:
+            stop = None  # Nothing has stopped yet.
         self.resumes = stop  # Work goes on at this step or, if it is done, after it.
-        if not (stop or session.finished or self.totals[RUNNING]):
+        if not (stop or session.finished or self.totals[RUNNING] or self.standing == _JOB_RUNS):
             last = last_done(self._ledger, session)
             self.resumes = step_row(last) if last else None
         ways = self._ways_past(stop) if steps else self._other_sessions(project)
@@ -109,6 +114,18 @@ class Outline:
                     row.usual = usual
         return row
 
+    def _count_attempts(self) -> None:
+        """The earlier attempts at a fan-out's items may be among the steps that were not read."""
+        for row in self.rows:
+            if (
+                row.is_step
+                and row.forks
+                and "/" in row.name
+                and row.state not in (RETRIED, ABANDONED)
+            ):
+                earlier = self._table.attempts_at(self._session.id, row.name)
+                row.attempts = 1 + sum(1 for step in earlier if step.status != DONE)
+
     def _is_internal(self, row: Row) -> bool:
         """LangGraph's saver records steps at which no node of the user's has run."""
         is_start = f"/{row.name}".endswith("/__start__") or row.name.endswith("/input")
@@ -125,7 +142,7 @@ class Outline:
     def _standing(self, project: Project) -> str:
         session = self._session
         if session.job and running_jobs(project.store, [session]):
-            return "its job is running"
+            return _JOB_RUNS
         if session.job and session.exit_code:
             end = "was given up after" if session.finished else "ended with"
             return f"its job {end} exit {session.exit_code}"
@@ -169,6 +186,8 @@ def _first_stop(rows: list[Row]) -> Row | None:
     for row in reversed(rows):
         if row.state in (FAILED, UNSETTLED, WAITING):
             stops.append(row)
+            if row.state != FAILED and not row.depth:  # The line has got as far as this.
+                break
         elif not row.depth and row.state in (DONE, RUNNING):
             # What failed inside a done step is skipped along with it.
             stops = [stop for stop in stops if row.state != DONE or stop.enclosing != row.number]

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 WINDOW = 500
 _SAMPLE = 60  # of a fan-out's items
 HUGE = 50_000  # Reading the row of each of so many items would take too long.
+_FAILED = 2000  # that are read, to group them by their errors
 _MOST_FANS = 30  # that the reading goes past
 
 
@@ -104,9 +105,14 @@ class Window:
         )
         rest: Counter[str] = Counter()
         example = None
+        # Where each error names its own item, only the rows show that they are alike.
+        failed = self._failed(before) if len(groups) > ERRORS_SHOWN else {}
         for at, (standing, status, _, count, number, _, _) in enumerate(groups):
             is_shown = (standing == CURRENT and at < ERRORS_SHOWN + 4) or number == first_stop
-            if (is_shown or not example) and (step := table.numbered(session, number)):
+            step = failed.get(number)
+            if not step and (is_shown or not example):
+                step = table.numbered(session, number)
+            if step:
                 example = self._rows[number] = self._row_of(step)
                 if status != DONE and standing == CURRENT:
                     example.alike = count - 1
@@ -123,6 +129,12 @@ class Window:
         count = sum(group[3] for group in groups) + len(leased)
         first = min([*(group[4] for group in groups), *(step.number for step in leased)])
         return first if before - first == count else before  # Nothing else lies among them.
+
+    def _failed(self, before: int) -> dict[int, Step]:
+        steps = self._table.with_status(
+            [FAILED], session=self._session.id, before=before, limit=_FAILED
+        )
+        return {step.number: step for step in steps}
 
     def _groups(self, siblings: Siblings, before: int, leased: int) -> list[Group]:
         """As `Table.sum_up`. In a huge fan-out that looks plain, each name counts as an item."""

@@ -61,7 +61,7 @@ def verdict(row: Row) -> list[tuple[str, str]]:
         if row.state == FOLD and len(phrases) == 1:
             state = phrases[0][1]
             return [
-                (f"{state} as step {row.like}" if row.like and row.fingerprint else state, state)
+                (f"{state} like step {row.like}" if row.like and row.fingerprint else state, state)
             ]
         return [*phrases, ("some stale", STALE)] if row.stale else phrases
     text = row.status

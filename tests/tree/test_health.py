@@ -33,7 +33,7 @@ def test_each_session_has_its_health_and_counts(cli, night):
         "asking": ["waiting", 0, 0, 0, 1],
         "forced": ["ok", 0, 1, 0, 0],
     }
-    shown = at_terminal("sessions")
+    shown = re.sub(r"\x1b\[[\d;]*m", "", at_terminal("sessions"))
     assert re.search("broken +failed +0 done, 1 failed", shown)
     assert "agentmem tree --session unsure" in shown
 

@@ -337,6 +337,7 @@ def test_every_fan_out_of_a_long_pipeline_has_exact_totals(memory, monkeypatch, 
         "report",
     ]
     assert "✗" not in text
+    assert re.search("score/0 +attempt 2", text)
     assert len(text.splitlines()) < 35
 
 
@@ -355,8 +356,8 @@ def test_a_fan_out_groups_its_failures_by_error_with_their_fix(memory):
     memory.fix(memory.errors("revoked")[0]["fingerprint"], "make a new key")
     text = drawn(memory)
     assert "267 done, 33 failed" in text
-    assert re.search(r"no title\n(.*as step 2\n){2}.*⋮ 27 more +failed as step 2\n", text)
-    assert re.search(r"was revoked\n.*fix: make a new key\n.*as step 3\n", text)
+    assert re.search(r"no title\n(.*as step 2\n){2}.*⋮ 27 more +failed like step 2\n", text)
+    assert re.search(r"was revoked\n.*fix: make a new key\n.*2 more +failed like step 3\n", text)
 
 
 def test_a_retry_that_succeeded_is_folded_into_its_item(memory):
@@ -456,3 +457,22 @@ def test_a_langgraph_thread_shows_only_its_own_nodes(cli, memory):
     assert "__start__" not in text
     assert f"{text.count('✓')} done" in text
     assert "data" not in cli("resume", "--session", thread["name"]).stdout
+
+
+def test_errors_that_differ_only_in_their_items_name_are_one_group(memory):
+    def convert(name):
+        raise ValueError(f"corrupt image {name}")
+
+    record(memory, *(f"thumb/fine-{n}" for n in range(100)))
+    for name in (f"{a}{b}.png" for a in "abcdefghi" for b in "abcdefghij"):
+        with pytest.raises(ValueError, match="corrupt"):
+            memory.step(f"thumb/{name}", convert, name)
+    text = drawn(memory)
+    assert text.count("corrupt image") == 3
+    assert re.search("87 more +failed like step 101", text)
+
+
+def test_a_question_after_failed_items_shows_how_to_answer_it(cli, memory):
+    record(memory, "f/a:failed", "f/b")
+    cli("wait", "approve", expect=75)
+    assert "agentmem settle approve --done" in drawn(memory)
