@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from contextlib import closing
 from contextvars import ContextVar
 from functools import partial, wraps
 from inspect import getdoc, signature
 from itertools import islice
+from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 from mcp.server import MCPServer
@@ -16,10 +18,11 @@ from mcp.types import CallToolResult, TextContent, ToolAnnotations
 from agentmem import __version__
 from agentmem.exceptions import AgentmemError
 from agentmem.integrations.agents.mcp_tools import DESTRUCTIVE, MAX_ANSWER, READ_ONLY, Tools
-from agentmem.memory import memory_of
-from agentmem.project import Project, to_stderr
+from agentmem.memory import Memory
+from agentmem.project import to_stderr
 from agentmem.redaction import redact
 from agentmem.steps import conversations
+from agentmem.store.folder import Folder
 
 if TYPE_CHECKING:
     from mcp.server.mcpserver import Context
@@ -49,12 +52,15 @@ _conversation: ContextVar[str | None] = ContextVar("conversation")
 class _Server(MCPServer):
     """The SDK would drop an unknown argument, and so record `{state: "started"}` as done."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, dir: str | None, session: str | None) -> None:
         super().__init__(
             "agentmem", instructions=INSTRUCTIONS, version=__version__, log_level="WARNING"
         )
-        self._folder = project.store.folder
-        tools = Tools(memory_of(project))
+        self._dir, self._session = dir, session
+        self._folder = Folder(dir, _notify)
+        self._memory: Memory | None = None
+        self._opening = Lock()
+        tools = Tools(self._open_memory)
         for name in ARGUMENTS:
             hints = ToolAnnotations(
                 read_only_hint=name in READ_ONLY,
@@ -63,11 +69,21 @@ class _Server(MCPServer):
             )
             tool = getattr(tools, name)
             self.add_tool(
-                _answering(tool, project.dir if not self._folder.found else None),
+                _answering(tool, None if self._folder.found else self._folder.path),
                 description=" ".join((getdoc(tool) or "").split()),
                 annotations=hints,
                 structured_output=False,
             )
+
+    def _open_memory(self) -> Memory:
+        """A tool does this, since a client hides why a server has failed to start."""
+        with self._opening:
+            self._memory = self._memory or Memory(self._dir, self._session, notify=_notify)
+            return self._memory
+
+    def close(self) -> None:
+        if self._memory:
+            self._memory.close()
 
     async def list_tools(self) -> list[Tool]:
         tools = await super().list_tools()
@@ -97,11 +113,8 @@ class _Server(MCPServer):
 
 
 def serve(dir: str | None, session: str | None) -> None:
-    project = Project(dir, session, _notify)
-    try:
-        _Server(project).run()
-    finally:
-        project.close()
+    with closing(_Server(dir, session)) as server:
+        server.run()
 
 
 def as_tool(way: Way, refused: str, dir: str | None = None) -> str | None:

@@ -4,7 +4,7 @@ None takes a command or a path, and all return masked forms only. JSON answers a
 Gemini CLI rejects an array.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -33,8 +33,12 @@ _STEP_FIELDS = (
 
 
 class Tools:
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
+    def __init__(self, open_memory: Callable[[], Memory]) -> None:
+        self._open_memory = open_memory
+
+    @property
+    def _memory(self) -> Memory:
+        return self._open_memory()
 
     def context(
         self,

@@ -169,6 +169,19 @@ def test_each_parallel_call_gets_its_own_messages(memory):
     assert memory.resume()["done"] == 20
 
 
+@pytest.mark.postgres_only
+def test_a_client_that_drops_the_url_is_told_why(cli, monkeypatch):
+    cli("checkpoint", "mail")
+    monkeypatch.delenv("AGENTMEM_URL")
+
+    async def conversation(call):
+        (refusal,) = await call.texts("begin", name="mail", fails=True)
+        assert "AGENTMEM_URL is not set" in refusal
+
+    talk(conversation)
+    assert not Path(".agentmem/memory.db").exists()
+
+
 def test_it_ends_with_its_input_or_on_ctrl_c(cli):
     assert cli("mcp").stdout == ""
 
