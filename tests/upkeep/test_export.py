@@ -63,7 +63,7 @@ def test_everything_makes_the_round_trip(memory, other):
     fill(memory)
     export = exported(memory)
     kinds = {json.loads(line)["type"] for line in export.split(b"\n")[1:-2]}
-    assert kinds == {"session", "step", "payload", "memory", "archive"} | {
+    assert kinds == {"session", "step", "payload", "memory", "archive", "log"} | {
         kind.name for kind in (LAYER_KINDS | ERROR_KINDS).values()
     }
     take(other, export)

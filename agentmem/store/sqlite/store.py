@@ -166,7 +166,8 @@ class SqliteStore(Store):
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code == sqlite3.SQLITE_BUSY:
             return Busy(f"another program has held {self.path} for {busy_timeout():g} s")
-        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        # We write nothing that is too big for SQLite, so such a length is damage too.
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_TOOBIG):
             return self.damaged(str(error))
         if str(error).startswith(("Could not decode", "unsupported file format")):
             return self.damaged(str(error)[:23])  # the rest would quote the row
