@@ -114,6 +114,7 @@ OWNERS = {
     "layers/layer.py": "revisions remarks removed",
     "layers/note_table.py": "notes",
     "layers/state.py": "state",
+    "recall/note_vectors.py": "note_vectors",
     "recall/rows.py": "memories recall_marks",
 }
 OWNER_OF = {table: module for module, tables in OWNERS.items() for table in tables.split()}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from agentmem.exceptions import BadInput
 from agentmem.store.folder import NAME, checkout_root
@@ -33,6 +33,7 @@ class Checkout:
         if self._spellings and shell != here and shell.endswith(below) and _is_same(shell, here):
             self._spellings.append(shell.removesuffix(below))
 
+    @cached_property
     def folder(self) -> str:
         """The working folder."""
         if not self.holds(self.here):

@@ -82,7 +82,7 @@ class Request:
             "command": self._work.shown,
             "salt": salt,
             "hash": self.hash_arguments(self._work.arguments, salt),
-            "folder": self.checkout.folder(),
+            "folder": self.checkout.folder,
             "files": self.files,
         }
         if self.variables:
@@ -175,7 +175,7 @@ class Request:
             changes.append(
                 Change("arguments", f"was:  {called['command']}", f"now:  {shown}{hidden}")
             )
-        if called.get("folder", folder := self.checkout.folder()) != folder:
+        if called.get("folder", folder := self.checkout.folder) != folder:
             changes.append(Change("folder", f"it ran in {called['folder']!r}, not in {folder!r}"))
         if "parts" in called:
             now = self._parts(salt).get("parts", {})
