@@ -125,7 +125,7 @@ BELOW_THE_TABLES = re.compile(r"store/(migrations/|views|\w+/(search|salvage|lea
 def tables_named(nodes):
     for node in nodes:
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            if not node.value.count("agentmem sql"):  # an example of a user's own query
+            if "Example" not in node.value:  # which may show a user's own query
                 yield from re.findall(r"\b(?:FROM|INTO|UPDATE|JOIN) (?:\S*\.)?(\w+)", node.value)
         elif isinstance(node, ast.Call):
             called = getattr(node.func, "attr", getattr(node.func, "id", ""))
