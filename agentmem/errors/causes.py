@@ -43,8 +43,8 @@ class Cause:
     """What an output says about its failure."""
 
     def __init__(self, output: list[str]) -> None:
-        self._lines = [Line(at, raw) for at, raw in enumerate(output)]
-        _judge_by_neighbours(self._lines)
+        self.lines = [Line(at, raw) for at, raw in enumerate(output)]
+        _judge_by_neighbours(self.lines)
         self.findings = self._marked() or self._reported()
         self.is_named = bool(self.findings)
         # Lines that may or may not belong to the cause. They keep two errors apart in doubt.
@@ -59,7 +59,7 @@ class Cause:
         """Maven, npm and pytest mark their own report, which the program's output is not in."""
         findings: list[Finding] = []
         previous = None
-        for line in self._lines:
+        for line in self.lines:
             if line.mark and line.kind >= PLAIN:
                 if previous and _continues_mark(findings[-1].head, previous, line):
                     if len(findings[-1].details) < _MOST_DETAILS:
@@ -75,20 +75,20 @@ class Cause:
         finding = Finding(head)
         if head.mark == "E  " and not _is_missing_module(head):
             is_assertion = head.text.startswith(("assert", "AssertionError", "Failed"))
-            for line in reversed(self._lines[max(0, head.at - 200) : head.at]):
+            for line in reversed(self.lines[max(0, head.at - 200) : head.at]):
                 if line.text.startswith("__" if is_assertion else "> "):
                     finding.place = [line]
                     break
         else:
-            after = self._lines[head.at + 1 : head.at + 3]
+            after = self.lines[head.at + 1 : head.at + 3]
             finding.details = [line for line in after if not line.mark and _is_under(head, line)]
         return finding
 
     def _reported(self) -> list[Finding]:
-        heads = [line for line in self._lines if line.kind >= TEST]
+        heads = [line for line in self.lines if line.kind >= TEST]
         if not any(line.kind == TEST for line in heads):
             heads = self._last_chain(heads) or heads
-        heads = heads or [line for line in self._lines if line.kind == SUSPECT]
+        heads = heads or [line for line in self.lines if line.kind == SUSPECT]
         findings: list[Finding] = []
         taken = -1
         for head in heads:
@@ -103,7 +103,7 @@ class Cause:
         """The exceptions that the output ends on. What a program survived before is no cause."""
         chain: list[Line] = []
         for head in reversed(heads):
-            between = self._lines[head.at + 1 : chain[-1].at + 1] if chain else []
+            between = self.lines[head.at + 1 : chain[-1].at + 1] if chain else []
             is_linked = not chain or any(line.text.startswith(_CHAINS) for line in between)
             if head.kind != EXCEPTION or not is_linked:
                 break
@@ -113,7 +113,7 @@ class Cause:
     def _details(self, head: Line) -> list[Line]:
         details: list[Line] = []
         is_adjacent = True
-        for line in self._lines[head.at + 1 : head.at + 40]:
+        for line in self.lines[head.at + 1 : head.at + 40]:
             is_introduced = (details or [head])[-1].text.endswith(":")
             if line.kind == BLANK:
                 is_adjacent = False
@@ -135,7 +135,7 @@ class Cause:
 
     def _place(self, head: Line) -> list[Line]:
         """The innermost frame of the program's own code. Its callers are no part of the cause."""
-        lines = self._lines
+        lines = self.lines
         at = head.at - 1
         while head.kind == EXCEPTION and at >= 0 and lines[at].kind in (FRAME, CODE):
             if lines[at].text.startswith("File ") and _is_own(lines[at]):  # Python lists it last
@@ -153,11 +153,11 @@ class Cause:
         """Suspect lines beside an error, and the last word if nothing else closes the output."""
         taken = {line.at for each in self.findings for line in (each.head, *each.details)}
         for head in (each.head for each in self.findings if each.head.kind == ERROR):
-            near = self._lines[max(0, head.at - _NEAR) : head.at + _NEAR + 1]
+            near = self.lines[max(0, head.at - _NEAR) : head.at + _NEAR + 1]
             self.context += [line for line in near if line.kind == SUSPECT and line.at not in taken]
         if self.findings[-1].head.kind in (SUSPECT, ERROR):
             last = None
-            for line in self._lines[max(taken) + 1 :]:
+            for line in self.lines[max(taken) + 1 :]:
                 if line.kind in (WRAPPER, FRAME):
                     break
                 if line.kind >= PLAIN and not line.indent and len(line.words) > 2:
@@ -165,13 +165,13 @@ class Cause:
             self.context += [last] if last else []
 
     def _take_last_words(self) -> None:
-        wrappers = [line for line in self._lines if line.kind == WRAPPER and _tells_status(line)]
-        end = wrappers[-1].at if wrappers else len(self._lines)
-        plain = [line for line in self._lines if line.kind == PLAIN]
+        wrappers = [line for line in self.lines if line.kind == WRAPPER and _tells_status(line)]
+        end = wrappers[-1].at if wrappers else len(self.lines)
+        plain = [line for line in self.lines if line.kind == PLAIN]
         said = [line for line in plain if line.at < end] or plain
         for kind in (WARNING, WRAPPER, CHATTER, FRAME, CODE):
             if not said:
-                pool = wrappers if kind == WRAPPER and wrappers else self._lines
+                pool = wrappers if kind == WRAPPER and wrappers else self.lines
                 said = [line for line in pool if line.kind == kind][-1:]
         if said:
             self.findings = [Finding(said[-1])]

@@ -6,7 +6,7 @@ import xxhash
 
 from agentmem.errors.causes import Cause
 from agentmem.errors.excerpt import MAX_LINE, clip, excerpt
-from agentmem.errors.lines import CODE, FRAME, TEST
+from agentmem.errors.lines import CODE, FRAME, TEST, WRAPPER
 from agentmem.errors.logtext import read_lines
 from agentmem.errors.masks import PORT, normalize
 from agentmem.errors.similarity import Terms
@@ -23,17 +23,18 @@ VERSION = "b"
 MAX_TITLE = 200
 _MOST_CAUSE_LINES = 12
 _LONGEST_FACT = 2_000
+_MOST_LINES_COMPARED = 300
 
 
 class Digest:
     """No part of it holds a secret."""
 
-    __slots__ = ("cause", "excerpt", "fingerprint", "is_named", "terms", "title")
+    __slots__ = ("_lines", "cause", "excerpt", "fingerprint", "is_named", "terms", "title")
 
     def __init__(self, message: str | bytes) -> None:
         output = read_lines(message)
         cause = Cause(output)
-        lead = cause.lead
+        self._lines, lead = cause.lines, cause.lead
         findings = sorted(cause.findings, key=lambda finding: finding is not lead)
         # Each finding's own words, as the title would give them, then all that goes with them.
         heads = [_fact(_sentence(finding)) for finding in findings]
@@ -53,6 +54,11 @@ class Digest:
         # Only the lines that another store needs to find it similar.
         self.cause = _cause_lines(output, findings) or self.title
         self.terms = Terms.of(heads, details + context, places)
+
+    def all_terms(self) -> Terms:
+        """The words of every line that an excerpt might have taken for the cause."""
+        said = [line for line in self._lines if line.kind >= WRAPPER][-_MOST_LINES_COMPARED:]
+        return Terms.of_lines([normalize(clip(line.text, MAX_LINE)) for line in said])
 
 
 def most_telling(messages: Sequence[str | bytes]) -> Digest:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from agentmem.errors.digest import VERSION, Digest
-from agentmem.errors.similarity import Terms
+from agentmem.errors.similarity import Terms, is_within, most_similar
 from agentmem.errors.table import NOT_INDEXED
 
 TYPE_CHECKING = False
@@ -24,10 +24,10 @@ class Index:
     def __init__(self, table: ErrorTable) -> None:
         self._table = table
 
-    def candidates(self, terms: Terms) -> list[Error]:
+    def candidates(self, terms: Terms, most_keys: int = _KEYS) -> list[Error]:
         """The fixed errors that share the rarest words with `terms`, the most recent first."""
         scores: dict[str, float] = {}
-        for fingerprints in self._postings(terms.keys(_KEYS)).values():
+        for fingerprints in self._postings(terms.keys(most_keys)).values():
             for fingerprint in fingerprints:
                 scores[fingerprint] = scores.get(fingerprint, 0) + 1 / len(fingerprints)
         best = sorted(scores, key=scores.__getitem__, reverse=True)[:_CANDIDATES]
@@ -38,10 +38,26 @@ class Index:
         found = self._postings([_alias(fingerprint)]).get(_alias(fingerprint), [])
         return [error for error in self._table.several(found[:_CANDIDATES]) if error.fix]
 
+    def older_similar(self, terms: Terms, digest: Digest | None) -> Error | None:
+        """A fixed error of an earlier release, of which only an excerpt is known.
+
+        It stands for its error on every port, and its excerpt may lack the lines that tell the
+        cause today. So it is also looked for in the whole of the output.
+        """
+        if not self._table.has_fix_before(VERSION):
+            return None
+        whole = digest.all_terms() if digest else terms
+        older = [each for each in self.candidates(whole, 10 * _KEYS) if each.fingerprint < VERSION]
+        theirs = [terms_of(each).without_ports() for each in older]
+        if (at := most_similar(terms, theirs)) is not None:
+            return older[at]
+        found = [each for each, its in zip(older, theirs, strict=True) if is_within(its, whole)]
+        return found[0] if len({each.fix for each in found}) == 1 else None
+
     def add(self, error: Error) -> None:
         """Call in a write."""
         keys = []
-        is_older = not error.fingerprint.startswith(VERSION)
+        is_older = error.fingerprint < VERSION
         if is_older or not error.terms:
             digest = Digest(error.excerpt)
             self._table.update(error, terms=digest.terms.dump())

@@ -55,7 +55,8 @@ class Lookup:
         is_single = older[0].count == 1 and self.table.places(older[0].fingerprint, 1)
         return older[0] if is_single or not digest.terms.service_ports() else error
 
-    def result(self, error: Error, *, with_similar: bool = True) -> ErrorResult:
+    def result(self, error: Error, digest: Digest | None = None, *, with_similar: bool = True) -> ErrorResult:
+        """`digest` is the report at hand, if there is one."""
         fix = error.fix or next((each.fix for each in self.shared_copy(error.fingerprint)), None)
         return {
             "fingerprint": error.fingerprint,
@@ -63,7 +64,7 @@ class Lookup:
             "count": error.count,
             "new": error.count <= 1,
             "fix": fix,
-            "similar": self._similar(error) if with_similar and not fix else None,
+            "similar": self._similar(error, digest) if with_similar and not fix else None,
             "hint": error.hint,
             "first_seen": timestamp(error.first_seen if error.count else None),
             "last_seen": timestamp(error.last_seen if error.count else None),
@@ -81,22 +82,16 @@ class Lookup:
     def shared_copy(self, fingerprint: str) -> list[Error]:
         return self.shared(lambda table: table.several([fingerprint]))
 
-    def _similar(self, error: Error) -> SimilarError | None:
-        from agentmem.errors.digest import VERSION
+    def _similar(self, error: Error, digest: Digest | None) -> SimilarError | None:
         from agentmem.errors.index import Index, terms_of
         from agentmem.errors.similarity import most_similar
 
-        terms = terms_of(error)
-        others = Index(self.table).candidates(terms)
-        others += self.shared(lambda table: Index(table).candidates(terms))
+        terms, index = terms_of(error), Index(self.table)
+        others = index.candidates(terms) + self.shared(lambda t: Index(t).candidates(terms))
         at = most_similar(terms, [terms_of(other) for other in others])
-        if at is None:
-            # An entry of an earlier release stands for its error on every port.
-            others = [other for other in others if not other.fingerprint.startswith(VERSION)]
-            at = most_similar(terms, [terms_of(other).without_ports() for other in others])
-        if at is None:
+        found = index.older_similar(terms, digest) if at is None else others[at]
+        if found is None:
             return None
-        found = others[at]
         return {"fingerprint": found.fingerprint, "title": found.title, "fix": found.fix or ""}
 
 

@@ -59,6 +59,10 @@ class Terms:
         return Terms(head_words, {*rest[:_MOST_WORDS], *ports}, frames or files)
 
     @staticmethod
+    def of_lines(lines: list[str]) -> Terms:
+        return Terms([_words(line, set()) for line in lines], set(), set())
+
+    @staticmethod
     def load(text: str) -> Terms:
         details, places, *heads = (set(line.split()) for line in text.split("\n"))
         return Terms(heads, details, places)
@@ -93,7 +97,7 @@ def most_similar(error: Terms, others: list[Terms]) -> int | None:
     if not ranked:
         return None
     best = others[ranked[0]]
-    if not _is_within(best, error):
+    if not is_within(best, error):
         # The error is only a part of the best. If it is a part of another cause too, it is unclear.
         for rival in (others[at] for at in ranked[1:]):
             is_as_close = likeness(error, rival) > 0.8 * likeness(error, best)
@@ -107,12 +111,13 @@ def likeness(one: Terms, other: Terms) -> float:
     ports, other_ports = one.ports(), other.ports()
     if ports and other_ports and ports.isdisjoint(other_ports):
         return 0
-    if not (_is_within(one, other) or _is_within(other, one)):
+    if not (is_within(one, other) or is_within(other, one)):
         return 0
     return _total(one.words & other.words) / _total(one.words | other.words)
 
 
-def _is_within(part: Terms, whole: Terms) -> bool:
+def is_within(part: Terms, whole: Terms) -> bool:
+    """Whether `whole` has the lead of `part` in one of its lines, and nearly all of its words."""
     lead = part.heads[0] if part.heads else set()
     if not lead or _total(part.words & whole.words) < _ENOUGH * _total(part.words):
         return False

@@ -180,6 +180,10 @@ class ErrorTable:
 
     # Fixes.
 
+    def has_fix_before(self, fingerprint: str) -> bool:
+        sql = "SELECT 1 FROM fixes WHERE fingerprint < ? LIMIT 1"
+        return bool(self.store.one(sql, (fingerprint,)))
+
     def own_fixes(self, fingerprint: str) -> list[str]:
         sql = "SELECT text FROM fixes WHERE fingerprint = ? AND borrowed = 0 ORDER BY position"
         return [text for (text,) in self.store.all(sql, (fingerprint,))]

@@ -46,7 +46,7 @@ class Errors(ErrorLayer):
             error = self.count(digest, session, step, LOGGED)
             if fix is not None:
                 self._add_fix(error, fix)
-            return self.lookup.result(error)
+            return self.lookup.result(error, digest)
 
     def count(self, digest: Digest, session: str, step: str | None, listing: str) -> Error:
         """Count one more report of an error. Call in a write."""
@@ -99,7 +99,7 @@ class Errors(ErrorLayer):
         session = session and check_name(session, "session name")
         same = match and self.lookup.same_as(match)
         if match and not same:
-            result = self.lookup.result(unsaved(match, PRIVATE, 0))
+            result = self.lookup.result(unsaved(match, PRIVATE, 0), match)
             is_wanted = fixed in (None, bool(result["fix"])) and not (words or step or session)
             return [result] if is_wanted and (result["fix"] or result["similar"]) else []
         only = same.fingerprint if same else None
@@ -112,7 +112,7 @@ class Errors(ErrorLayer):
             found += [error for error in shared if error.fingerprint not in own]
             found.sort(key=lambda error: -error.last_seen)
         with_similar = match is not None or step is not None
-        results = [self.lookup.result(error, with_similar=with_similar) for error in found[:most]]
+        results = [self.lookup.result(error, match, with_similar=with_similar) for error in found[:most]]
         return [result for result in results if fixed is not False or not result["fix"]]
 
     def _add_fix(self, error: Error, text: str) -> None:

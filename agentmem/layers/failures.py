@@ -49,7 +49,7 @@ class Failures:
                 command = context.get("command", ())
                 attempts = with_attempt(error.attempts, _place(session, step), command)
                 errors.table.update(error, attempts=attempts)
-                return errors.lookup.result(error)
+                return errors.lookup.result(error, digest)
 
         self._files.read("errors")
         return self._files.write(count)
