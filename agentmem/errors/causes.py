@@ -69,7 +69,7 @@ class Cause:
                 previous = line
             elif not line.mark or (line.kind == WRAPPER and line.mark != "E  "):
                 previous = None
-        return [finding for finding in findings if not _is_npm_field(finding.head)]
+        return findings
 
     def _marked_finding(self, head: Line) -> Finding:
         finding = Finding(head)
@@ -215,7 +215,7 @@ def _judge_by_neighbours(lines: list[Line]) -> None:
 
 
 def _judge_by_next(line: Line, following: Line, previous: Line | None) -> None:
-    if following.text and not following.text.strip("^~ ") and not line.mark:
+    if following.text.startswith(("^", "~^", "~~")) and not line.mark and line.text[0] != "^":
         line.kind = CODE
     elif following.text.startswith("--> "):
         line.kind = ERROR
@@ -229,14 +229,8 @@ def _judge_by_next(line: Line, following: Line, previous: Line | None) -> None:
 
 
 def _continues_mark(head: Line, previous: Line, line: Line) -> bool:
-    if head.mark == "[ERROR]":
-        return line.indent > head.indent and line.at == previous.at + 1
-    return not _is_npm_field(head)
-
-
-def _is_npm_field(line: Line) -> bool:
-    fields = ("code", "errno", "syscall", "path", "command", "workspace", "location", "signal")
-    return line.mark.startswith("npm") and line.text.partition(" ")[0] in fields
+    """Maven indents a message's further lines. The others mark one message at a time."""
+    return head.mark != "[ERROR]" or (line.indent > head.indent and line.at == previous.at + 1)
 
 
 def _is_missing_module(line: Line) -> bool:

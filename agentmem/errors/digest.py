@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import xxhash
 
 from agentmem.errors.causes import Cause
@@ -57,8 +59,9 @@ class Digest:
 
     def all_terms(self) -> Terms:
         """The words of every line that an excerpt might have taken for the cause."""
-        said = [line for line in self._lines if line.kind >= WRAPPER][-_MOST_LINES_COMPARED:]
-        return Terms.of_lines([normalize(clip(line.text, MAX_LINE)) for line in said])
+        said = [line.text for line in self._lines if line.kind >= WRAPPER][-_MOST_LINES_COMPARED:]
+        said += [f"{text} {following}" for text, following in pairwise(said) if text.endswith(":")]
+        return Terms.of_lines(list(map(_fact, said)))
 
 
 def most_telling(messages: Sequence[str | bytes]) -> Digest:

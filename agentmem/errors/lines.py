@@ -57,6 +57,8 @@ def _kind(line: Line) -> int:
         return BLANK
     if not text.strip(_RULES) or _is_listing(text):
         return CODE
+    if text.startswith(("^-", "^ ", "^^", "^~")) and len(words) > 2:
+        return SUSPECT  # a remark on the code above it
     if _is_frame(text, line.indent):
         return FRAME
     if _is_aside(" ".join(lowered[:60].split()), text) or _is_passed_test(lowered, words):
@@ -65,7 +67,7 @@ def _kind(line: Line) -> int:
     if level in (WARNING, CHATTER):
         return level
     is_exception = names_exception(text)
-    if _is_wrapper(lowered, words, is_exception):
+    if _is_wrapper(lowered, words, is_exception) or _is_npm_field(line):
         return WRAPPER
     if is_exception:
         return EXCEPTION
@@ -167,6 +169,14 @@ def _is_wrapper(lowered: str, words: list[str], is_exception: bool) -> bool:
     return vocabulary.VAGUE_WORDS.issuperset(words) and bool(words)
 
 
+def _is_npm_field(line: Line) -> bool:
+    """Whether npm only says which script failed, and how it ended."""
+    is_field = line.text.startswith(vocabulary.NPM_FIELDS) or (
+        "@" in line.text and ": `" in line.text
+    )
+    return line.mark.startswith("npm") and is_field
+
+
 def _has_count(words: list[str]) -> bool:
     """Whether the line is a tally: "1 failed, 3 passed", "errors: 0"."""
     return any(
@@ -175,14 +185,15 @@ def _has_count(words: list[str]) -> bool:
             and after.startswith(vocabulary.COUNTED)
             and after.isalpha()
             and (len(word) < 3 or after.endswith(("s", "passed", "passing")))
-            and (at == 0 or words[at - 1] in _BEFORE_COUNTS or words[at - 1].startswith("pass"))
+            and (
+                at == 0
+                or words[at - 1] in vocabulary.BEFORE_COUNTS
+                or words[at - 1].startswith("pass")
+            )
         )
         or (word in ("errors", "failures", "fail") and after.isdigit())
         for at, (word, after) in enumerate(pairwise(words))
     )
-
-
-_BEFORE_COUNTS = {"found", "with", "tests", "suites", "files", "ran", "generated", "had", "✖"}
 
 
 def _is_progress(lowered: str, words: list[str]) -> bool:

@@ -55,7 +55,9 @@ class Lookup:
         is_single = older[0].count == 1 and self.table.places(older[0].fingerprint, 1)
         return older[0] if is_single or not digest.terms.service_ports() else error
 
-    def result(self, error: Error, digest: Digest | None = None, *, with_similar: bool = True) -> ErrorResult:
+    def result(
+        self, error: Error, digest: Digest | None = None, *, with_similar: bool = True
+    ) -> ErrorResult:
         """`digest` is the report at hand, if there is one."""
         fix = error.fix or next((each.fix for each in self.shared_copy(error.fingerprint)), None)
         return {

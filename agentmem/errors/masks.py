@@ -73,6 +73,8 @@ def normalize(line: str) -> str:
     line = line.replace("[e-mail]", _ANY)
     if "@" in line:
         line = re.sub(EMAIL, _ANY, line)
+    if ":(.text" in line:  # A linker gives an offset where it knows no line.
+        line = re.sub(r":\(\.text[^() ]*\)", ":1", line)
     if "/" in line:
         line = re.sub(_PATH, _shorten_path, line).removeprefix("./").replace(" ./", " ")
     if "tmp" in line or ("cc" in line and (".o" in line or ".s" in line)):
@@ -173,6 +175,8 @@ def _is_volatile(number: str, previous: str, before: str, after: str, following:
         return True
     if previous == "ERROR" and before == " [" and len(number) >= 4:
         return True  # a process id after the log level
+    if not previous and after == ":" and following.isdigit():
+        return True  # "12:5  error …", under the name of a file
     if number.count(".") == 3:
         return before.endswith("(")  # what a host name resolved to this time
     if "." in number:

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import re
 
-# An address before a colon and a path is a git remote, and `icon@2x.png` is a file.
+# `git@host` is a remote, and `icon@2x.png` is a file.
 EMAIL = (
     r"(?<![\w.+-])(?!git@)[\w.+-]{1,64}@(?!\dx\.)(?:[\w-]{1,63}\.){1,8}[A-Za-z]{2,24}(?![\w-]|\.\w)"
 )
 _CARD = r"(?<![\w.-])[2-6]\d{3}(?:[ -]?\d){9,15}(?![\w-]|\.\d)"
-_HOME = (
-    r"(?:(?<![\w.~-])(?:/mnt/[a-z]|/var|/[a-z])?/(?:home|Users)/[^\s/'\"`:,;()<>]+"
-    r"|\b[A-Za-z]:[\\/]+Users[\\/]+(?:[\w.-]+(?: [\w.-]+){1,2}(?=\\)|[^\s\\/'\"`:,;()<>]+))"
-)
+_HOME = r"(?<![\w.~-])(?:/mnt/c|/c|/var)?/(?:home|Users)/[\w.@$-]+"
+_WINDOWS_HOME = r"\b[A-Za-z]:\\+Users\\+(?:[\w.-]+(?: [\w.-]+){1,2}(?=\\)|[\w.@$-]+)"
 
 
 def mask_personal(text: str) -> str:
     """`text` without e-mail addresses, card numbers, and the names of home folders."""
     if "@" in text:
         text = re.sub(EMAIL, "[e-mail]", text)
-    if "/home/" in text or "Users" in text:
+    if "/home/" in text or "/Users/" in text:
         text = re.sub(_HOME, "~", text)
+    if "\\Users\\" in text:
+        text = re.sub(_WINDOWS_HOME, "~", text)
     if sum(map(text.count, "0123456789")) >= 13:
         text = re.sub(_CARD, _masked_card, text)
     return text

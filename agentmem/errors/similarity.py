@@ -111,7 +111,7 @@ def likeness(one: Terms, other: Terms) -> float:
     ports, other_ports = one.ports(), other.ports()
     if ports and other_ports and ports.isdisjoint(other_ports):
         return 0
-    if not (is_within(one, other) or is_within(other, one)):
+    if _differ_by_a_name(one, other) or not (is_within(one, other) or is_within(other, one)):
         return 0
     return _total(one.words & other.words) / _total(one.words | other.words)
 
@@ -126,10 +126,20 @@ def is_within(part: Terms, whole: Terms) -> bool:
         if _depends_on_place(lead):
             return False
         heads = heads[:1]
-    return any(
-        lead <= head | whole.details and 2 * _total(lead & head) >= min(_total(head), 12)
-        for head in heads
-    )
+    return any(lead <= head | whole.details and _is_gist(lead & head, head) for head in heads)
+
+
+def _is_gist(words: set[str], line: set[str]) -> bool:
+    """Whether these of a line's words are enough to stand for it, as EADDRINUSE alone is."""
+    has_code = any(len(word) > 4 and word.isupper() and "_" not in word for word in words)
+    return has_code or 2 * _total(words) >= min(_total(line), 12)
+
+
+def _differ_by_a_name(one: Terms, other: Terms) -> bool:
+    """Whether they are one message with a word or two replaced, however long that message is."""
+    only_one, only_other = len(one.words - other.words), len(other.words - one.words)
+    is_short = len(one.heads) == len(other.heads) <= 2
+    return is_short and 0 < only_one <= 3 and 0 < only_other <= 3
 
 
 def _is_elsewhere(one: Terms, other: Terms) -> bool:
@@ -146,6 +156,9 @@ def _words(line: str, files: set[str]) -> set[str]:
     """The line's words without its numbers, but for ports and codes. Positions go to `files`."""
     words = set()
     previous = ""
+    if " … " in line:  # The words on both sides of a cut are broken.
+        start, *rest = line.split(" … ")
+        line = " ".join([start.rpartition(" ")[0], *(part.partition(" ")[2] for part in rest)])
     if "[rejected]" in line:
         line = "rejected " + line.rpartition("(")[2]  # git's reason, whatever the branch
     program, label, message = line.partition(": error: ")
@@ -157,7 +170,7 @@ def _words(line: str, files: set[str]) -> set[str]:
             words.add(PORT + piece[1:7])
             continue
         file, position, _ = piece.partition(":#")
-        if position:
+        if position and file != "#":
             files.add(file.rpartition("/")[2][:100])
             piece = piece.rpartition("#")[2]
         for part in piece.split(":"):

@@ -19,6 +19,7 @@ FAILURE_PHRASES = (
     "unbound variable", "out of memory", "already in use", "cannot find module", "not permitted",
     "could not resolve", "can't resolve", "no rule to make", "unhandled exception", "syntax error",
     "uncaught ", "assertion failed", "assertion `", "module not found", "no module named",
+    "panicked at",
 )  # fmt: skip
 # These may tell of a failure, and count where no line does so more clearly.
 FAILURE_WORDS = ERROR_LEVELS | {
@@ -50,6 +51,10 @@ WRAPPERS = (
     "error during collection", "errors during collection", "error collecting", "rules have failed",
     "failed while enforcing", "<<< failure!", "<<< error!", "test result:", "build failed",
 )  # fmt: skip
+NPM_FIELDS = (
+    "code ", "errno ", "syscall ", "path ", "command ", "workspace ", "location ", "signal ",
+    "in workspace", "at location", "Test failed",
+)  # fmt: skip
 # How lines begin that give advice or frame a report, and say nothing of the cause.
 ASIDES = (
     "hint:", "note:", "help:", "= note", "= help", "tip:", "for more ", "to see ", "re-run ",
@@ -79,6 +84,7 @@ PROGRESS_WORDS = {
 ROUNDS = {"step", "attempt", "epoch", "batch", "chunk", "page", "shard", "iteration"}
 METERS = ("━━", "██", "=>]", "=> ]", "####", "it/s", "b/s", "ing directory", "% xferd", "dload ")
 COUNTED = ("pass", "fail", "error", "warning", "test", "skip", "problem", "example", "total")
+BEFORE_COUNTS = {"found", "with", "tests", "suites", "files", "ran", "generated", "had", "✖"}
 
 PASSED_TEST_STARTS = ("✓", "✔", "√", "ok ", "ok\t", "pass ", "passed ", "--- pass", "--- skip")
 FAILED_TEST_STARTS = ("● ", "✕ ", "✗ ", "✖ ", "× ", "not ok ", "--- fail", "fail ", "fail: ")

@@ -112,7 +112,9 @@ class Errors(ErrorLayer):
             found += [error for error in shared if error.fingerprint not in own]
             found.sort(key=lambda error: -error.last_seen)
         with_similar = match is not None or step is not None
-        results = [self.lookup.result(error, match, with_similar=with_similar) for error in found[:most]]
+        results = [
+            self.lookup.result(error, match, with_similar=with_similar) for error in found[:most]
+        ]
         return [result for result in results if fixed is not False or not result["fix"]]
 
     def _add_fix(self, error: Error, text: str) -> None:

@@ -52,3 +52,31 @@ def test_any_bytes_and_any_size_make_a_short_entry(cli):
     assert len(cli.json("errors", "broke")) == 2
     assert "out of inodes" in LOG.read_text()
     assert LOG.stat().st_size < 6000
+
+
+def test_a_similar_error_lends_its_fix_and_stays_apart(cli):
+    first = "ERROR: the mirror refused the upload"
+    known = cli.json("log-error", first, "--fix", "log in")
+    both = f"{first}\nERROR: two checksums differ"
+    similar = {"fingerprint": known["fingerprint"], "title": first, "fix": "log in"}
+    [looked_up] = cli.json("errors", "--match", both, expect=1)
+    assert (looked_up["count"], looked_up["fix"], looked_up["similar"]) == (0, None, similar)
+    assert len(cli.json("errors")) == 1
+
+    said = cli("run", "a", "--", "sh", "-c", f"echo '{both}'; exit 1", expect=1).stderr
+    for shown in (said, cli("log-error", both).stdout, cli("tree").stdout):
+        assert "similar" in shown
+        assert "log in" in shown
+        assert "known fix" not in shown
+    assert [(each["count"], each["fix"]) for each in cli.json("errors")] == [
+        (2, None),
+        (1, "log in"),
+    ]
+
+
+def test_the_similar_error_is_found_among_many_that_share_its_words(memory):
+    names = [f"{a}_{b}" for a in "abcdefghij" for b in "klmnopqrst"]
+    memory.batch([{"command": "log-error", "message": f"KeyError: {n}", "fix": n} for n in names])
+    for name in (names[0], names[-1]):
+        assert memory.log_error(f"KeyError: {name}\nfatal: x y")["similar"]["fix"] == name
+    assert memory.log_error("KeyError: another")["similar"] is None
