@@ -36,6 +36,12 @@ def spawn(
             os.close(place)
 
 
+def for_every_child(descriptor: int) -> int:
+    """A copy of the descriptor that all programs started from now on inherit."""
+    os.set_inheritable(place := _free_place(descriptor), True)
+    return place
+
+
 class Standby:
     """A shell that costs next to nothing, and starts a program only if this process dies.
 

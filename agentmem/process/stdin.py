@@ -47,6 +47,13 @@ class Stdin:
     def skip(self, recorded: Reading) -> None:
         """Leave it as the command did."""
 
+    def prepare(self) -> None:
+        """Do the slow part of `at_start`."""
+
+    def at_start(self, salt: str) -> Reading | None:
+        """What counts whatever the command does with it."""
+        return None
+
     def begin(self, *, may_retry: bool) -> int | Feed | None:
         """What the command is to get, or None for our own stdin."""
         return None
@@ -69,32 +76,39 @@ def our_stdin(folder: str, *, whole: bool) -> Stdin:
     except OSError:
         return Stdin()
     if stat.S_ISREG(mode):
-        return _File(0)
+        return _File(0, is_for_command=_is_redirected())
     if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
         return _Pipe(folder)
     return Stdin()
 
 
 class _File(Stdin):
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, descriptor: int, *, is_for_command: bool) -> None:
+        self._descriptor = self._given = descriptor
         self._start = os.lseek(descriptor, 0, os.SEEK_CUR)
-        self._given = descriptor
+        self._always_counts = is_for_command and not self._start
         self._watcher: int | None = None
         self._before: os.stat_result | None = None
+        self._digests: dict[tuple[int, int], blake2b] = {}  # by size and time of change
 
     def differs(self, recorded: Reading) -> bool:
-        pieces = self._pieces(recorded["size"] + 1 if recorded["ended"] else recorded["size"])
-        return _hash(pieces, recorded["salt"]) != recorded["hash"]
+        size = self._size() if recorded["ended"] else min(self._size(), recorded["size"])
+        return size != recorded["size"] or self._hash(size, recorded["salt"]) != recorded["hash"]
 
     def skip(self, recorded: Reading) -> None:
         os.lseek(self._descriptor, self._start + recorded["left"], os.SEEK_SET)
+
+    def prepare(self) -> None:
+        self.at_start("")
+
+    def at_start(self, salt: str) -> Reading | None:
+        return self._reading(self._size(), salt, self._size()) if self._always_counts else None
 
     def begin(self, *, may_retry: bool) -> int:
         if self._start:
             # Under `command &` a loop reads on meanwhile, so the command needs its own offset.
             self._given = _open_again(self._descriptor) or self._descriptor
-        else:
+        elif not self._always_counts:
             self._watcher = self._watch()
         if self._before or self._given != self._descriptor:
             os.lseek(self._given, self._start, os.SEEK_SET)
@@ -110,20 +124,24 @@ class _File(Stdin):
             if left:
                 os.lseek(self._descriptor, self._start + left, os.SEEK_SET)
         # Mapping a file into memory shows only in its time of access.
-        was_used = self._stop_watching() or left > 0 or after.st_atime_ns != before.st_atime_ns
-        if was_used and (after.st_size, after.st_mtime_ns) != (before.st_size, before.st_mtime_ns):
-            self.can_be_given = False
-        if not self._counts(was_used, left, after.st_size):
+        was_used = self._stop_watching() or after.st_atime_ns != before.st_atime_ns
+        if not (left or self._always_counts or (was_used and not self._start and after.st_size)):
             return None
-        ended = not self._start or self._start + left >= after.st_size
-        size = after.st_size if not self._start else left
-        digest = _hash(self._pieces(size), salt())
-        return {"size": size, "salt": salt(), "hash": digest, "ended": ended, "left": left}
+        self.can_be_given = after.st_mtime_ns == before.st_mtime_ns
+        return self._reading(min(left, self._size()) if self._start else self._size(), salt(), left)
 
-    def _counts(self, was_used: bool, left: int, size: int) -> bool:
-        if self._start:
-            return left > 0
-        return was_used if size else _is_redirected()
+    def _size(self) -> int:
+        return max(os.fstat(self._descriptor).st_size - self._start, 0)
+
+    def _reading(self, size: int, salt: str, left: int) -> Reading:
+        digest, ended = self._hash(size, salt), size == self._size()
+        return {"size": size, "salt": salt, "hash": digest, "ended": ended, "left": left}
+
+    def _hash(self, size: int, salt: str) -> str:
+        version = (size, os.fstat(self._descriptor).st_mtime_ns)
+        if version not in self._digests:
+            self._digests[version] = _digest_of(self._pieces(size))
+        return _salted(self._digests[version], salt)
 
     def _watch(self) -> int | None:
         if not listing.HAS_PROC:
@@ -160,13 +178,7 @@ class _Spooled(_File):
             if not self._spool.is_whole:
                 raise OSError(0, "there is no room to keep it", "stdin")
         os.lseek(self._spool.descriptor(), 0, os.SEEK_SET)
-        super().__init__(self._spool.descriptor())
-
-    def _counts(self, was_used: bool, left: int, size: int) -> bool:
-        return True
-
-    def _watch(self) -> None:
-        return None
+        super().__init__(self._spool.descriptor(), is_for_command=True)
 
 
 class _Pipe(Stdin):
@@ -175,7 +187,8 @@ class _Pipe(Stdin):
         self._verdicts: dict[str, bool] = {}
         self._feed: Feed | None = None
         self._digest: blake2b | None = None
-        self._size = 0
+        self._size = 0  # of what the attempt has read
+        self._keeps = False
         self._unread: int | None = None
 
     def differs(self, recorded: Reading) -> bool:
@@ -210,12 +223,12 @@ class _Pipe(Stdin):
             ended = self._unread == 0
         if not self._size and not (ended and _is_redirected()):
             return None
-        digest, size = _salted(self._digest or _new_digest(), salt()), self._size
+        digest, size = _salted(self._digest or _digest_of(), salt()), self._size
         return {"size": size, "salt": salt(), "hash": digest, "ended": ended, "left": size}
 
     def _note(self, chunk: bytes, is_new: bool) -> None:
         if chunk:
-            self._digest = self._digest or _new_digest()
+            self._digest = self._digest or _digest_of()
             self._digest.update(chunk)
             self._size += len(chunk)
         if is_new and self._keeps:
@@ -228,7 +241,9 @@ class _Pipe(Stdin):
             if not is_ready:
                 return False
         pieces = self._pieces(recorded["size"] + 1 if recorded["ended"] else recorded["size"])
-        return not self._taken.is_whole or _hash(pieces, recorded["salt"]) != recorded["hash"]
+        if not self._taken.is_whole:
+            return True
+        return _salted(_digest_of(pieces), recorded["salt"]) != recorded["hash"]
 
     def _pieces(self, most: int) -> Iterator[bytes]:
         offset = 0
@@ -280,19 +295,16 @@ def _open_again(descriptor: int) -> int | None:
     return None
 
 
-def _new_digest() -> blake2b:
+def _digest_of(pieces: Iterable[bytes] = ()) -> blake2b:
     from hashlib import blake2b
 
-    return blake2b(digest_size=16)
-
-
-def _hash(pieces: Iterable[bytes], salt: str) -> str:
-    digest = _new_digest()
+    digest = blake2b(digest_size=16)
     for piece in pieces:
         digest.update(piece)
-    return _salted(digest, salt)
+    return digest
 
 
 def _salted(digest: blake2b, salt: str) -> str:
-    digest.update(salt.encode())
-    return digest.hexdigest()
+    salted = digest.copy()
+    salted.update(salt.encode())
+    return salted.hexdigest()

@@ -50,6 +50,15 @@ def _file_system_by_psutil(folder: str) -> str:
     return max(above, key=lambda mount: len(mount.mountpoint)).fstype if above else ""
 
 
+def allow_open_files(count: int) -> None:
+    """Raise this process's limit if it is lower, as far as the system lets us."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))
+
+
 def around_fork(
     *,
     before: Callable[[], object] = lambda: None,

@@ -32,6 +32,8 @@ class Lease:
     def __init__(self, token: str, descriptor: int, family: Family, notes: str) -> None:
         self.token, self.descriptor, self.family, self._notes = token, descriptor, family, notes
         self.lingers = False  # set by whoever finds that the attempt left processes
+        self.has_notes = False
+        self.spare: str | None = None  # the name of its file, once that is free for another lease
         self.before_command: Callable[[], None] = lambda: None
 
     def for_command(self) -> list[int]:
@@ -41,12 +43,18 @@ class Lease:
 
     def note_processes(self) -> None:
         """Tell readers which processes were seen in the family."""
+        self.has_notes = True
         _write_notes(self._notes, " ".join(f"{p}@{at}" for p, at in self.family.seen.items()))
 
 
 class Leases:
     def __init__(self, folder: Folder) -> None:
         self._local = folder / "local"
+        self._held: dict[str, Lease] = {}  # by name
+        self._taken = 0
+        # Making a file can take ten times as long as renaming one, so a process that takes many
+        # leases reuses their files. Any process may take a spare, and few are ever left over.
+        self._spares: list[str] = []
 
     def path(self, token: str) -> str:
         return f"{self._local}/lease-{_name_in(token)}"
@@ -57,11 +65,14 @@ class Leases:
         family = Family()
         path = self.path(family.name)
         try:
-            descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
-            locks.lock(descriptor)
+            if (descriptor := self._reuse(path)) is None:
+                descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+                locks.lock(descriptor)
         except OSError as error:
             raise StoreError(f"cannot lock {path}: {error.strerror}") from None
-        return Lease(family.name, descriptor, family, self._notes(family.name))
+        self._taken += 1
+        self._held[family.name] = Lease(family.name, descriptor, family, self._notes(family.name))
+        return self._held[family.name]
 
     def announce(self, lease: Lease) -> None:
         """Call this after putting the lease in a session's row, in the same write."""
@@ -69,14 +80,23 @@ class Leases:
     def release(self, lease: Lease) -> None:
         """Let go of our share. Processes that inherited the lease still hold theirs."""
         os.close(lease.descriptor)
+        self._held.pop(lease.family.name, None)
+        if lease.spare:
+            self._spares.append(lease.spare)
 
     def discard(self, token: str) -> None:
         """Clear away a lease that no step refers to any more."""
-        for path in (self.path(token), self._notes(token)):
-            try:
-                os.unlink(path)
-            except FileNotFoundError:
-                pass
+        lease = self._held.get(_name_in(token))
+        if not lease or lease.has_notes:
+            _remove(self._notes(token))
+        if not lease or lease.lingers or self._taken == 1:
+            _remove(self.path(token))
+            return
+        try:
+            os.rename(self.path(token), spare := self._spare_name())
+            lease.spare = spare
+        except FileNotFoundError:
+            pass
 
     def state(self, token: str) -> str:
         try:
@@ -114,6 +134,23 @@ class Leases:
             family.end(without_our_ancestors([*holders, runner] if runner else holders))
         return Leases.state(self, token) != ALIVE
 
+    def _reuse(self, path: str) -> int | None:
+        try:
+            os.rename(self._spares.pop(), path)
+        except (IndexError, FileNotFoundError):
+            return None
+        descriptor = os.open(path, os.O_RDONLY)
+        if locks.try_lock(descriptor):
+            return descriptor
+        os.close(descriptor)  # a process that was forked under the earlier lease still has it
+        os.unlink(path)
+        return None
+
+    def _spare_name(self) -> str:
+        used = {*self._spares, *(lease.spare for lease in list(self._held.values()))}
+        names = (f"{self._local}/spare-{number}" for number in range(len(used) + 1))
+        return next(name for name in names if name not in used)
+
     def _living(self, token: str, family: Family, by_file: bool) -> list[Process]:
         from agentmem.process.family import holders_of
 
@@ -145,6 +182,13 @@ class Leases:
 
 def _name_in(token: str) -> str:
     return token.partition(":")[0]  # an adapter may add to the token
+
+
+def _remove(path: str) -> None:
+    try:
+        os.unlink(path)
+    except FileNotFoundError:
+        pass
 
 
 def _write_notes(path: str, notes: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from functools import partial
 
 from agentmem.process.streams import Spool, stream_to, write_all
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from agentmem.steps.logs.writing import LogWriter
     from agentmem.steps.model import Step
 
+_ADD_MASK = b"::add-mask::"
 _TAIL = 2**18
 _LONGEST_LINE = 2**16
 
@@ -41,6 +43,7 @@ class Output:
         self.job_files = JobFiles()
         self.log: LogWriter | None = None
         self.last_stream = 2
+        self.is_logged = step is not None  # as an attempt is, and a check is not
         self._ledger, self._step, self._on_stderr, self._held = ledger, step, on_stderr, held
         self._spool = Spool(ledger.store.folder / "local", float("inf") if held else MAX_BYTES)
         self._tails = {1: bytearray(), 2: bytearray()}
@@ -97,6 +100,8 @@ class Output:
         del self._tails[stream][:-_TAIL]
         if stream == 1:
             self._spool.add(chunk)
+            if self._held and _ADD_MASK in chunk and "GITHUB_ACTIONS" in os.environ:
+                _set_masks_now(chunk)
         elif self._on_stderr:
             text = self._unfinished + chunk
             end = (
@@ -107,6 +112,14 @@ class Output:
             self._unfinished = text[end:]
             if end:
                 self._on_stderr(text[:end])
+
+
+def _set_masks_now(chunk: bytes) -> None:
+    """stderr is not held back, and may show a value as soon as the command has masked it."""
+    with suppress(OSError):
+        for line in chunk.splitlines():
+            if line.lstrip().startswith(_ADD_MASK):
+                write_all(2, b"\n" + line + b"\n")
 
 
 def is_captured() -> bool:

@@ -75,12 +75,16 @@ class Command(Work):
             self._unknown_on = parse_statuses(codes)
         local, whole = ledger.store.folder / "local", bool(options.get("stdin"))
         self._stdin = NoStdin() if on_stderr else our_stdin(local, whole=whole)
+        self._stdin.prepare()  # now, while no lock is held
         self._child: Child | None = None
         self._output: Output | None = None  # of the last attempt
         self._signal: int | None = None
 
     def stdin_differs(self, recorded: Json) -> bool:
         return self._stdin.differs(recorded)
+
+    def stdin_at_start(self, salt: str) -> Json:
+        return self._stdin.at_start(salt)
 
     def check(self, key: str) -> Outcome | None:
         assert self._check
@@ -188,7 +192,7 @@ class Command(Work):
     def _check_line(self, check: str) -> Sequence[str]:
         return ["/bin/sh", "-c", check]
 
-    def _effects(self, output: Output) -> dict[str, str]:
+    def _effects(self, output: Output) -> Record:
         """What the run that has just ended hands on besides its stdout."""
         return output.job_files.collect()
 
@@ -271,5 +275,5 @@ def _replay(output: Output) -> Record:
     return {"cut": RESULT_CUT} if kept is None else {"output": kept, "cut": 0}
 
 
-def _stored(effects: dict[str, str]) -> Record:
+def _stored(effects: Record) -> Record:
     return {"effects": dump_json(effects, "what the step hands on")} if effects else {}
