@@ -1,54 +1,128 @@
-"""The whole loop of an agent: resume, recall, act, checkpoint, remember.
+"""An async agent on the OpenAI SDK that can be killed at any moment and started again.
 
-    python examples/agent_loop.py "Plan the database upgrade"
-    python examples/agent_loop.py "Plan the database upgrade" --model my_module:ask
+    python examples/agent_model.py &    # a scripted model and shop, which prints its URL
+    python examples/agent_loop.py URL "Plan a trip to Lisbon"    # stops with 75, to ask you
+    agentmem settle approve --done --session "Plan a trip to Lisbon"
+    python examples/agent_loop.py URL "Plan a trip to Lisbon"
 
-A model is any function from a prompt to a reply. Kill the agent at any moment and start it again:
-no finished call is paid for twice. What it learns is in the prompt of the next related task.
+Every model call and every tool is a step, so a restart replays what has finished. The first hotel
+is sold out: the agent remembers that, goes back to its start, and plans again with the lesson.
 """
 
 import argparse
-from collections.abc import Callable
-from pkgutil import resolve_name
+import asyncio
+import json
+import sys
+from dataclasses import dataclass
 
-from agentmem import Memory
+import httpx
+from openai import AsyncOpenAI
+from openai.types.chat import ChatCompletionMessage
 
-Model = Callable[[str], str]
+from agentmem import AgentmemError, Memory
+
+MOST_PLANS, MOST_TURNS = 3, 10
+TOOLS = [
+    {
+        "type": "function",
+        "function": {
+            "name": name,
+            "parameters": {"type": "object", "properties": {parameter: {"type": "string"}}},
+        },
+    }
+    for name, parameter in (("search", "what"), ("book", "item"))
+]
 
 
-def stand_in_model(prompt: str) -> str:
-    """Answers without a key or a network."""
-    request = prompt.splitlines()[-1]
-    if request.startswith("List"):
-        return "look at what is there\nmake the change\ncheck the result"
-    return f"(the reply to {request!r})"
+class SoldOut(Exception):
+    pass
 
 
-def work(task: str, model: Model) -> str:
+@dataclass
+class Booking:
+    item: str
+    number: int
+
+
+async def work(task: str, memory: Memory, model: AsyncOpenAI, shop: httpx.AsyncClient) -> str:
+    # What is recalled changes as the agent learns. As a step it stays the same for each plan.
+    @memory.once("recall/{plan}", idempotent=True)
+    async def recall(plan: int) -> list[str]:
+        found = await asyncio.to_thread(memory.recall, task, kind="lesson")
+        return [each["text"] for each in found]
+
+    # A call that a kill cuts off is sent again with the same key, and this server knows it by that.
+    # With an API that takes no key, that one call is paid twice; drop `idempotent` to be asked.
+    def with_key() -> dict[str, str]:
+        return {"Idempotency-Key": memory.idempotency_key()}
+
+    @memory.once("ask/{plan}.{turn}", idempotent=True, retries=3)
+    async def ask(plan: int, turn: int, messages: list) -> ChatCompletionMessage:
+        answer = await model.chat.completions.create(
+            model="scripted", messages=messages, tools=TOOLS, extra_headers=with_key()
+        )
+        return answer.choices[0].message
+
+    @memory.once("search/{what}", idempotent=True)
+    async def search(what: str) -> list[str]:
+        return (await shop.post("/search", json={"what": what})).raise_for_status().json()["offers"]
+
+    # "Sold out" is kept as the result. Otherwise a restart would try this hotel again, and might
+    # get it on top of the one that was booked in its place.
+    @memory.once("book/{item}", idempotent=True, keep_errors=(SoldOut,))
+    async def book(item: str) -> Booking:
+        response = await shop.post("/book", json={"item": item}, headers=with_key())
+        if response.status_code == 409:
+            raise SoldOut(f"{item} is sold out")
+        return Booking(**response.raise_for_status().json())
+
+    async def use(call) -> dict[str, str]:
+        tool = {"search": search, "book": book}[call.function.name]
+        result = await tool(**json.loads(call.function.arguments))
+        return {"role": "tool", "tool_call_id": call.id, "content": str(result)}
+
+    async def follow(plan: int) -> str:
+        messages = [
+            {"role": "system", "content": "\n".join(["Lessons so far:", *await recall(plan)])},
+            {"role": "user", "content": task},
+        ]
+        for turn in range(MOST_TURNS):
+            reply = await ask(plan, turn, messages)
+            if not reply.tool_calls:
+                return reply.content or ""
+            if any(call.function.name == "book" for call in reply.tool_calls):
+                await asyncio.to_thread(memory.wait, "approve", why=f"Spend money on: {task}?")
+            # Every tool gets to its end, so that a failing one leaves no other unknown.
+            results = await asyncio.gather(*map(use, reply.tool_calls), return_exceptions=True)
+            if failures := [each for each in results if isinstance(each, BaseException)]:
+                raise failures[0]
+            messages = [*messages, reply, *results]
+        raise RuntimeError(f"the model did not finish in {MOST_TURNS} turns")
+
+    for plan in range(MOST_PLANS):
+        try:
+            return await follow(plan)
+        except SoldOut as dead_end:  # back to the start, with what has been learnt
+            await asyncio.to_thread(memory.remember, f"{task}: {dead_end}", kind="lesson")
+    raise RuntimeError(f"{MOST_PLANS} plans have failed")
+
+
+async def main(url: str, task: str) -> None:
+    # The SDK's own retries would hide a timeout from the step.
+    model = AsyncOpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0)
     # A session for each task, so that starting and resuming are the same code.
     with Memory(session=task) as memory:
-        # The context changes as steps finish. As a step it stays the same, and so do the prompts.
-        briefing = memory.step("recall", lambda: memory.context(task)["text"], idempotent=True)
-        transcript = f"{briefing}\nTask: {task}\n"
-
-        def ask(name: str, request: str) -> str:
-            # A call that was cut off has no side effect but its price, so it may be repeated.
-            return memory.step(name, model, f"{transcript}\n{request}", idempotent=True)
-
-        plan = ask("plan", "List the actions that this task needs, one a line.")
-        for number, action in enumerate(filter(str.strip, plan.splitlines()), 1):
-            result = ask(f"act/{number}", f"Do this and report: {action}")
-            transcript += f"\n{action}: {result}"
-
-        lesson = ask("reflect", f"Say in one sentence what to remember from: {task}")
-        memory.remember(lesson, kind="lesson", source=task)
-        memory.finish()
-        return lesson
+        async with model, httpx.AsyncClient(base_url=url) as shop:
+            print(await work(task, memory, model, shop))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("url")
     parser.add_argument("task")
-    parser.add_argument("--model", type=resolve_name, default=stand_in_model, metavar="MODULE:NAME")
     options = parser.parse_args()
-    print(work(options.task, options.model))
+    try:
+        asyncio.run(main(options.url, options.task))
+    except AgentmemError as stop:
+        print(stop, file=sys.stderr)
+        sys.exit(stop.exit_code)

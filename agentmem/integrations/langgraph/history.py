@@ -159,7 +159,7 @@ class Threads:
             dropped = set(map(_number, choose(entries)))
             if len(dropped) == len(entries):
                 self._delete_session(session)
-                for each in list(self._table.all_sessions()):
+                for each in self._table.sessions_under(session.name + STEPS):
                     if not each.managed and f"{each.name}:".startswith(f"{session.name}{STEPS}:"):
                         self._delete_steps_of_nodes(each)
                 return

@@ -6,7 +6,7 @@ import json
 
 from agentmem.exceptions import BadInput
 from agentmem.steps.functions.identity import innermost, name_of
-from agentmem.values.json import dump_json, mask_json
+from agentmem.values.json import MAX_MASKED, dump_json, mask_json
 from agentmem.values.text import one_line
 
 TYPE_CHECKING = False
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     from agentmem.values import Json, Record
 
+_sorted_json = json.JSONEncoder(sort_keys=True).encode  # the spelling that format 1 hashed
 _WHAT = "an argument of the step"
 # An object of such a class is a means to do the work, and does not say what the work is.
 _MEANS = ("Client", "Session", "Connection", "Cursor", "Engine", "Pool", "Logger", "Memory")
@@ -27,9 +28,10 @@ def describe(function: object, args: Sequence[Json], kwargs: Record) -> tuple[by
         given = dump_json(listed, _WHAT)
     except BadInput:
         given = dump_json(_typed(args, kwargs), _WHAT)
-    compared = json.dumps([bool(kwargs), json.loads(given)], sort_keys=True).encode()
+    compared = _sorted_json([bool(kwargs), json.loads(text := given.decode())]).encode()
+    shown = mask_json(given) if '"' in text or len(text) > MAX_MASKED else text
     name = getattr(innermost(function), "__name__", "function")
-    return compared, one_line(f"{name}({mask_json(given)[1:-1]})")
+    return compared, one_line(f"{name}({shown[1:-1]})")
 
 
 def _typed(args: Sequence[Json], kwargs: Record) -> Json:

@@ -57,7 +57,8 @@ def call_of_step(function: Callable[..., Json], args: Sequence[Json], keywords: 
     if own:
         _refuse_shared_keywords(function, len(args), own)
     check, kept = own.pop("check", None), error_classes(own.pop("keep_errors", ()))
-    return Call(function, args, keywords, Returns(function), own, checked(check), kept)
+    returns = Returns(function, args, keywords)
+    return Call(function, args, keywords, returns, own, checked(check), kept)
 
 
 def checked(check: Json) -> Json:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence, Set
-from functools import cached_property, partial
+from functools import partial
 from inspect import Parameter, isasyncgenfunction, isgeneratorfunction, signature
 from string import Formatter
 from typing import TYPE_CHECKING, Any
@@ -46,6 +46,8 @@ class Declaration:
         }
         self._signature = signature(function)
         parameters = self._signature.parameters
+        is_simple = all(each.kind in _BY_POSITION for each in parameters.values())
+        self._positional = len(parameters) if is_simple else None
         self._ignored = set(as_list(ignore))
         if not any(each.kind == Parameter.VAR_KEYWORD for each in parameters.values()):
             self._refuse_other_names(self._ignored | _fields(template))
@@ -53,10 +55,14 @@ class Declaration:
 
     def call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[str, Call]:
         """The step's name and its call. Raises TypeError for arguments that do not fit."""
-        bound = self._signature.bind(*args, **kwargs)
-        compared = self._compared(bound.arguments)
-        bound.apply_defaults()
-        values = bound.kwargs | bound.arguments
+        if not kwargs and len(args) == self._positional:  # binding costs a twentieth of a step
+            values = dict(zip(self._signature.parameters, args, strict=True))
+            compared = self._compared(values)
+        else:
+            bound = self._signature.bind(*args, **kwargs)
+            compared = self._compared(bound.arguments)
+            bound.apply_defaults()
+            values = bound.kwargs | bound.arguments
         options = self._options | {
             name: [self._filled(each, values) for each in self._options[name]]
             for name in _LISTS_TO_FILL
@@ -65,16 +71,13 @@ class Declaration:
         if options.get("why"):
             options["why"] = self._filled(options["why"], values)
         check = self._check and _with_arguments(self._check, args, kwargs, values)
-        call = Call(self._function, args, kwargs, self._returns, options, check, self._keep_errors)
+        # Not at the definition, since the annotation may name a class that comes later.
+        returns = Returns(self._function, args, kwargs, self._local_names)
+        call = Call(self._function, args, kwargs, returns, options, check, self._keep_errors)
         call.compared = compared
         name = self._filled(self._template, values)
         # A value such as a path must not make the name an absolute one.
         return name if self._template.startswith("/") else name.lstrip("/"), call
-
-    @cached_property
-    def _returns(self) -> Returns:
-        """Not before the first call, since the annotation may name a class that comes later."""
-        return Returns(self._function, self._local_names)
 
     def _compared(self, given: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """The same arguments in the same places, however the caller spelt them."""
@@ -101,6 +104,8 @@ class Declaration:
         if "{" not in template:
             return template
         try:
+            if all(type(value) in (str, int) for value in values.values()):
+                return template.format_map(values)
             return _Filler().vformat(template, (), values)
         except BadInput:
             raise

@@ -27,9 +27,28 @@ _TEMPORARY_NAME = r"/tmp(\.\w{10}|[a-z0-9_]{8})(?![a-z0-9_])"  # as mktemp and t
 _LIBRARIES = ("site-packages", "dist-packages", os.path.dirname(os.__file__) + os.sep, "<frozen ")
 
 
-def bound_values(function: object) -> dict[str, bytes]:
-    """Each part of the function's identity, under the label by which a refusal names it."""
-    return {label: encode(_as_text(value)) for label, value in _parts(function, "", 0)}
+class Identity:
+    """`parts` has each part under the label by which a refusal names it."""
+
+    def __init__(self, function: object) -> None:
+        self._function = function
+        self._values = dict(_parts(function, "", 0))
+        self.parts = {label: _as_bytes(value) for label, value in self._values.items()}
+
+    def forget_what_moved(self) -> None:
+        """What changed while the function ran is a counter or the like, and was not asked for."""
+        if all(type(value) is _Name for value in self._values.values()):
+            return
+        now = dict(_parts(self._function, "", 0))
+        for label, part in list(self.parts.items()):
+            value = now.get(label, ...)
+            is_same = value is self._values[label] and type(value) in (str, int, _Name)
+            if not is_same and (value is ... or _as_bytes(value) != part):
+                del self.parts[label]
+
+
+class _Name(str):
+    """Of a function or a module. It holds no secret."""
 
 
 def innermost(function: Json) -> Json:
@@ -57,10 +76,10 @@ def is_library(filename: str) -> bool:
 def _parts(function: Json, owner: str, depth: int) -> Iterator[tuple[str, object]]:
     """`owner` is empty for the step's own function, and names one that it captures."""
     inner = innermost(function)
-    yield f"the function{owner}", (name_of(function) + _shape(function))
+    yield f"the function{owner}", _Name(name_of(inner) + _shape(function))
     module = getattr(inner, "__module__", None)
     if isinstance(module, str) and module not in _MAIN:
-        yield f"the module of the function{owner}", module
+        yield f"the module of the function{owner}", _Name(module)
     while isinstance(function, partial):
         for key, value in [*enumerate(function.args, 1), *function.keywords.items()]:
             label = f"argument {key} of the partial{owner}"
@@ -85,7 +104,7 @@ def _parts(function: Json, owner: str, depth: int) -> Iterator[tuple[str, object
             if not is_code and depth < _DEEPEST and innermost(value) is not inner:
                 yield from _parts(value, f"{owner} in {name}", depth + 1)
             elif is_code:
-                yield f"the function{owner} in {name}", name_of(value)
+                yield f"the function{owner} in {name}", _Name(name_of(value))
 
 
 def _shape(function: object) -> str:
@@ -147,6 +166,10 @@ def _is_text_or_number(value: object) -> bool:
         return all(map(_is_text_or_number, value))
     # A date says what the work is for. A datetime, which is one too, is mostly the time of day.
     return type(value).__name__ in ("Decimal", "date")
+
+
+def _as_bytes(value: object) -> bytes:
+    return encode(value if type(value) is _Name else _as_text(value))
 
 
 def _as_text(value: object) -> str:

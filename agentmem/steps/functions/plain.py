@@ -62,9 +62,9 @@ def from_json(stored: Any) -> Any:
         return [from_json(item) for item in stored]
     if not isinstance(stored, dict):
         return stored
-    if stored.keys() == {BYTES}:
+    if BYTES in stored:
         return b64decode(stored[BYTES])
-    if stored.keys() == {FLOAT}:
+    if FLOAT in stored:
         return float(stored[FLOAT])
     return {key: from_json(item) for key, item in stored.items()}
 

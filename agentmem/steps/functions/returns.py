@@ -12,33 +12,48 @@ from agentmem.steps.inputs import given_fields
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Mapping
+    from collections.abc import Mapping, Sequence
 
     from agentmem.steps.functions.codecs import Codec
     from agentmem.values import Json, Record
 
 _MARK = b'"agentmem:'  # begins each key under which plain.py puts what JSON has no form for
-_known: WeakKeyDictionary[object, Codec] = WeakKeyDictionary()
+# By function, and by the classes among the arguments.
+_known: WeakKeyDictionary[object, dict[tuple[type, ...], Codec | None]] = WeakKeyDictionary()
 
 
 class Returns:
     """What a function is annotated to return. Without an annotation that is JSON."""
 
-    def __init__(self, function: object, names: Mapping[str, object] | None = None) -> None:
+    def __init__(
+        self,
+        function: object,
+        args: Sequence[Json],
+        kwargs: Record,
+        names: Mapping[str, object] | None = None,
+    ) -> None:
         """`names` are the local ones where the function was defined, if they are known."""
         inner = innermost(function)
         self._codec: Codec | None = None
-        if hasattr(inner, "__code__") and "return" in _annotations(inner):
-            self._codec = _known.get(inner) or _known.setdefault(inner, _codec_of(inner, names))
+        if not hasattr(inner, "__code__") or "return" not in (annotations := _annotations(inner)):
+            return
+        if kwargs.get("stream") is True and "Stream" in str(annotations["return"]):
+            raise BadInput("a stream could not be replayed: read it to its end inside the step")
+        classes = tuple(each for each in (*args, *kwargs.values()) if isinstance(each, type))
+        codecs = _known.setdefault(inner, {})
+        if classes not in codecs:
+            codecs[classes] = _codec_of(inner, classes, names)
+        self._codec = codecs[classes]
 
     def fields(self, result: Json) -> Record:
         """The columns that hold a result. Raises BadInput for one that has no form in JSON."""
         if self._codec:
             with suppress(Exception):  # it is not what its annotation says, and is kept even so
                 return given_fields(data=self._codec.dump(result))
-        with suppress(BadInput):
+        try:
             return given_fields(data=result)
-        from agentmem.steps.functions.plain import to_json
+        except BadInput:
+            from agentmem.steps.functions.plain import to_json
 
         try:
             return given_fields(data=to_json(result))
@@ -74,14 +89,16 @@ def _annotations(function: Json) -> Record:
     return annotations
 
 
-def _codec_of(function: Json, given_names: Mapping[str, object] | None) -> Codec:
+def _codec_of(
+    function: Json, classes: tuple[type, ...], given_names: Mapping[str, object] | None
+) -> Codec | None:
+    """None where JSON says it all."""
     from collections.abc import Awaitable, Coroutine
     from types import SimpleNamespace
     from typing import get_args, get_origin, get_type_hints
 
-    from agentmem.steps.functions.codecs import ANY
     from agentmem.steps.functions.hints import Codecs
-    from agentmem.steps.functions.plain import Unstorable
+    from agentmem.steps.functions.plain import Unstorable, from_json
 
     names = dict(given_names or {})
     names |= {each.__name__: each for each in getattr(function, "__type_params__", ())}
@@ -94,7 +111,10 @@ def _codec_of(function: Json, given_names: Mapping[str, object] | None) -> Codec
         hint = get_type_hints(only_return, function.__globals__, names)["return"]
         if get_origin(hint) in (Awaitable, Coroutine):
             hint = get_args(hint)[-1]
-        return Codecs(names).of(hint)
+        if len(classes) == 1:
+            hint = _for_class(hint, classes[0], str(_annotations(function)))
+        codec = Codecs(names).of(hint)
+        return None if codec.load is from_json else codec
     except Unstorable as error:
         raise BadInput(
             f"what {name_of(function)} returns could not be replayed: {error}",
@@ -102,8 +122,21 @@ def _codec_of(function: Json, given_names: Mapping[str, object] | None) -> Codec
         ) from None
     except Exception as error:  # an annotation is any expression
         if given_names is None:
-            return ANY
+            return None
         raise BadInput(
             f"the return type of {name_of(function)} cannot be found: {error}",
             "import it at run time, and not only under TYPE_CHECKING",
         ) from None
+
+
+def _for_class(hint: Json, given: type, annotations: str) -> Json:
+    """`def extract(kind: type[T]) -> list[T]` returns a list of the class that it is given."""
+    from typing import TypeVar
+
+    generic_model = getattr(hint, "__pydantic_generic_metadata__", {})
+    variables = generic_model.get("parameters") or getattr(hint, "__parameters__", (hint,))
+    if len(variables) != 1 or not isinstance(variables[0], TypeVar):
+        return hint
+    if f"ype[{variables[0].__name__}]" not in annotations.replace("~", ""):
+        return hint
+    return given if hint is variables[0] else hint[given]

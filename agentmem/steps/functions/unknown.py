@@ -9,6 +9,8 @@ from __future__ import annotations
 import errno
 from traceback import walk_tb
 
+from agentmem.steps.command.unknown import lost_answer, why_unknown
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -33,13 +35,6 @@ _CONNECTING_PACKAGES = {
     "asyncpg", "pymysql", "redis", "paramiko",
 }  # fmt: skip
 _CONNECTING_FUNCTIONS = {"connect", "create_connection"}
-# Drivers that have one class for all their errors say it in words.
-_CUT_OFF_WORDS = (
-    "timed out", "deadline exceeded", "connection reset", "lost connection", "connection is lost",
-    "connection lost", "closed the connection unexpectedly", "connection closed by", "eof detected",
-    "closed unexpectedly", "server has gone away", "gateway timeout", "gateway time-out",
-    "terminating connection due to", "too many 504",
-)  # fmt: skip
 _ABOUT_DATA = (ValueError, LookupError, TypeError, AssertionError)  # their words quote anything
 _GATEWAY_TIMEOUTS = (504, 524)
 
@@ -74,17 +69,25 @@ def may_have_happened(error: BaseException, handled_before: BaseException | None
 
 def _was_cut_off(error: BaseException) -> bool:
     if isinstance(status := _attribute(error, "returncode"), int):
-        return status < 0 or status > 128
+        return _command_was_cut_off(error, status)
     if (status := _http_status(error)) is not None:
         return status in _GATEWAY_TIMEOUTS
     if _is_named(error, _CUT_OFF) or _attribute(error, "errno") == errno.ETIMEDOUT:
         return True
-    if not isinstance(error, Exception):
+    if not isinstance(error, Exception) or isinstance(error, _ABOUT_DATA) or any(_wrapped(error)):
         return False
-    if isinstance(error, _ABOUT_DATA) or any(_wrapped(error)):  # what it wraps says it better
-        return False
-    text = " ".join(part[:1000] for part in error.args if isinstance(part, str)).lower()
-    return any(words in text for words in _CUT_OFF_WORDS)
+    # A driver that has one class for all its errors says it in words, as a command would.
+    text = " ".join(part[:2000] for part in error.args if isinstance(part, str))
+    return "too many 504" in text or bool(lost_answer(text))
+
+
+def _command_was_cut_off(error: BaseException, status: int) -> bool:
+    """By the rule for a command that is a step itself."""
+    command = _attribute(error, "cmd")
+    words = command if isinstance(command, list | tuple) else [command]
+    output = _attribute(error, "stderr") or _attribute(error, "stdout") or ""
+    text = output.decode(errors="replace") if isinstance(output, bytes) else str(output)
+    return bool(why_unknown(list(map(str, words)), status, text))
 
 
 def _was_never_sent(error: BaseException) -> bool:

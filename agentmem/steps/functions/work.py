@@ -11,7 +11,7 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 
 from agentmem.exceptions import AgentmemError, BadInput, NeedsDecision
 from agentmem.steps.functions import surroundings
-from agentmem.steps.functions.identity import bound_values
+from agentmem.steps.functions.identity import Identity
 from agentmem.steps.inputs import given_fields
 from agentmem.steps.model import DONE, FAILED, INTERRUPTED, RESULT_CUT
 from agentmem.steps.scope import inside
@@ -44,13 +44,13 @@ class Function(Work):
         self.arguments, self.shown = call.described()
         self.has_check = call.check is not None
         self._call = call
-        self._parts = bound_values(call.function)
+        self._identity = Identity(call.function)
         self._process = os.getpid()
         self._returned: Json = None
         self._raised: BaseException | None = None
 
     def parts(self) -> dict[str, bytes]:
-        return self._parts
+        return self._identity.parts
 
     def check(self, key: str) -> Json:
         assert self._call.check
@@ -78,7 +78,7 @@ class Function(Work):
         """What the caller gets. It is built from what is stored, so a replay gives the same."""
         if ending.outcome and self._raised:
             return self.as_it_ended()
-        stored = json.loads(raw) if raw else None
+        stored = json.loads(raw.decode()) if raw else None
         if isinstance(stored, dict) and RAISED in stored:
             raise self._kept_error(stored[RAISED])
         try:
@@ -132,9 +132,7 @@ class Function(Work):
     def _outcome(self, attempt: Attempt, handled_before: BaseException | None) -> Outcome:
         if os.getpid() != self._process:
             raise InForkedChild
-        # What moved while the function ran is a counter or the like, and no part of the request.
-        now = bound_values(self._call.function)
-        self._parts = {label: part for label, part in self._parts.items() if now.get(label) == part}
+        self._identity.forget_what_moved()
         if self._raised:
             return self._after_exception(self._raised, handled_before)
         try:

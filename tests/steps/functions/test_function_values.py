@@ -188,6 +188,14 @@ def test_an_annotation_may_be_text_that_names_a_local_class(memory):
     assert make(1) == make(1) == [Local(date(2027, 1, 2))]
 
 
+def test_a_type_variable_is_the_class_that_is_given(memory):
+    def extract(kind: type[T], by: str) -> list[T]:
+        return [kind(by)]
+
+    for kind in (Approved, Rejected, Approved):
+        assert memory.step(kind.__name__, extract, kind, "a") == [kind("a")]
+
+
 def test_without_an_annotation_a_typed_result_is_kept_as_json(memory):
     for _ in range(2):
         assert memory.step("ask", lambda: Approved("a")) == {"by": "a"}

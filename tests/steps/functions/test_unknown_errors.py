@@ -18,6 +18,8 @@ from postgres_server import Proxy
 
 from agentmem.steps.functions.unknown import may_have_happened
 
+pytestmark = pytest.mark.sqlite_only  # no store is involved
+
 
 def by_requests(url, timeout):
     requests.post(url, data="x", timeout=timeout).raise_for_status()
@@ -179,7 +181,6 @@ def test_subprocesses(script, timeout, unknown):
     assert may_have_happened(raised_by(subprocess.run, ["sh", "-c", script], **options)) == unknown
 
 
-@pytest.mark.postgres_only
 def test_psycopg(server):
     def error_of_sql(sql, before=lambda: None):
         with psycopg.connect(proxy.url, autocommit=True) as connection:
