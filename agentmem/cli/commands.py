@@ -76,6 +76,8 @@ GROUPS: dict[str, dict[str, tuple[str, tuple[str, ...]]]] = {
         "sql": ("upkeep", LIST),
     },
     "Plumbing for other programs": {
+        "shell": ("shell", ()),
+        "step": ("shell", PLACE),
         "batch": ("batch", LIST),
         "ci": ("ci", LIST),
         "hook": ("agents", LIST),

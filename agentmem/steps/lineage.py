@@ -93,7 +93,8 @@ def outcome_of(step: Step) -> str:
         facts = [outputs]
     else:
         request = {part: value for part, value in step.called.items() if part not in _NOT_ASKED}
-        payloads = [each.hex() if each else None for each in (step.input, step.data, step.output)]
+        packed = (step.input, step.data, step.output, step.effects)
+        payloads = [each.hex() if each else None for each in packed]
         facts = [request, payloads, step.number if step.cut else None]  # a lost result is like none
     return blake2b(json.dumps(facts, sort_keys=True).encode(), digest_size=8).hexdigest()
 

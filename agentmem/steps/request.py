@@ -93,6 +93,8 @@ class Request:
             call["script"] = [self.script[0], _hash(self.script[1], salt)]
             if unset := unset_in(self.script[1], self._work.environment):
                 call["unset"] = unset
+        if (stdin := self._work.stdin_at_start(salt)) is not None:
+            call["stdin"] = stdin
         return call | self._parts(salt)
 
     def left(self, salt: str, nested_calls: list[str]) -> Record:

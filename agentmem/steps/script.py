@@ -95,5 +95,5 @@ def _given_to(interpreter: str, words: Sequence[str]) -> Iterator[str]:
 
 
 def _program_file(word: str) -> str | None:
-    folders = [""] if "/" in word else os.get_exec_path()
+    folders = [""] if "/" in word else os.environ.get("PATH", "").split(os.pathsep)
     return next(filter(os.path.isfile, (os.path.join(folder, word) for folder in folders)), None)

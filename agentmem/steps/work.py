@@ -49,6 +49,10 @@ class Work:
         """
         return {}
 
+    def stdin_at_start(self, salt: str) -> Json:
+        """What is known to count of stdin before an attempt, which a kill must not lose."""
+        return None
+
     def stdin_differs(self, recorded: Json) -> bool:
         """Whether stdin is not what counted in an earlier attempt. It may block, to read a pipe."""
         return False

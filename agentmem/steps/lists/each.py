@@ -13,6 +13,7 @@ from queue import Empty, Queue
 
 from agentmem.exceptions import AgentmemError, BadInput, Busy, NeedsDecision, StoreError
 from agentmem.process.signals import INTERRUPT, Handling, name_of
+from agentmem.process.system import allow_open_files
 from agentmem.steps import rules
 from agentmem.steps.claim import Claim
 from agentmem.steps.command import Command
@@ -68,6 +69,7 @@ class Each:
             raise BadInput(f"--jobs is a number from 1 to {MAX_JOBS}")
         if max_failures < 0:
             raise BadInput("--max-failures cannot be negative")
+        allow_open_files(64 + 8 * jobs)
         self.prefix = ledger.scope.full_name(check_name(prefix, "prefix").rstrip("/")) + "/"
         self.tally = Tally(ledger.payloads, display)
         self._ledger, self._template, self._observer = ledger, template, observer
