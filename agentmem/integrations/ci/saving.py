@@ -17,9 +17,11 @@ from agentmem.steps.checkout import checkout_of
 from agentmem.steps.model import INTERRUPTED, RUNNING
 from agentmem.steps.outputs import Outputs
 from agentmem.store.base import EVERYTHING
+from agentmem.store.leases import ALIVE
 
 if TYPE_CHECKING:
     from agentmem.integrations.ci.attempt import Attempt
+    from agentmem.steps.model import Session
 
 
 def save(project: Project) -> None:
@@ -31,16 +33,21 @@ def save(project: Project) -> None:
     sessions = list(table.all_sessions()) if attempt.cache else [table.session(attempt.session)]
     for session in filter(None, sessions):
         if not session.archived and not session.managed:
-            _wind_up(project.in_session(session.name), session.id)
+            _wind_up(project.in_session(session.name), session)
     if attempt.cache and attempt.number not in attempt.saved_files():
         with TemporaryDirectory(dir=job_folder()) as workshop:
             _replace_cache(Path(attempt.cache), _pack(project, attempt, Path(workshop)))
 
 
-def _wind_up(project: Project, session: int) -> None:
+def _wind_up(project: Project, session: Session) -> None:
     """A cancel signals only the step's shell, so what that started may still be at work."""
-    ledger = project.ledger
-    Outputs(ledger, checkout_of(project.dir)).refresh_kept(session)
+    ledger, leases = project.ledger, project.store.leases
+    holders = [(step.name, step.lease) for step in ledger.table.not_done(session.id)]
+    for name, lease in [(f"the job {session.job}", session.lease), *holders]:
+        if lease and leases.state(lease) == ALIVE:
+            ended = "ended" if leases.end(lease) else "could not end"
+            project.notify(f"{ended} {name}, which was still running")
+    Outputs(ledger, checkout_of(project.dir)).refresh_kept(session.id)
 
 
 def _pack(project: Project, attempt: Attempt, workshop: Path) -> Path:

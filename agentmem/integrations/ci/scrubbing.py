@@ -15,12 +15,15 @@ from itertools import chain
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
+from agentmem.errors.table import PRIVATE, ErrorTable
 from agentmem.exceptions import NeedsDecision
 from agentmem.memory import memory_of
 from agentmem.redaction import environment_secrets, redact, redact_evident, redact_value
 from agentmem.steps.job_files import MASKS
 from agentmem.steps.lineage import without_result
+from agentmem.steps.logs.table import LogTable
 from agentmem.steps.model import CURRENT, DONE
+from agentmem.steps.table import ALL
 from agentmem.store.base import EVERYTHING
 from agentmem.upkeep.sweeping import sweep_payloads
 from agentmem.values.json import dump_json
@@ -55,6 +58,8 @@ def scrub(copy: Project) -> None:
                     raise _cannot_save("a history that another program keeps")
                 _tell(copy, step, changes)
                 ledger.update(step, changes)
+        LogTable(copy.store).delete_all()
+        _scrub_errors(ErrorTable(copy.store))
     memory = memory_of(copy)
     for key, value in memory.get().items():
         if redact_value({key: value}) != {key: value}:
@@ -69,6 +74,19 @@ def refuse_if_secret_remains(database: Path) -> None:
         for secret in environment_secrets():
             if len(secret) >= _TELLING_LENGTH and raw.find(os.fsencode(secret)) >= 0:
                 raise _cannot_save("a name, an error or a note")
+
+
+def _scrub_errors(table: ErrorTable) -> None:
+    """The excerpt of a captured error is a piece of a log, so only its title goes on."""
+    for error in table.search(ALL):
+        title = redact(error.title)
+        if error.listing == PRIVATE:
+            table.update(error, title=title, excerpt=title, cause=title, terms="", attempts=None)
+        else:
+            table.update(
+                error, title=title, excerpt=redact(error.excerpt), cause=redact(error.cause)
+            )
+    table.clear_index()
 
 
 def _without_secrets(step: Step, payloads: Payloads) -> Record:

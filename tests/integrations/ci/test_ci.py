@@ -193,3 +193,11 @@ def test_the_summary_stays_under_githubs_limit(memory):
     assert len(text.encode()) < 2**20
     assert "240 done, 120 unknown, 120 failed" in text
     assert "These are the 20 most recent" in text
+
+
+def test_an_archived_session_still_has_a_summary(cli, monkeypatch):
+    monkeypatch.setenv("AGENTMEM_SESSION", "old")
+    cli("checkpoint", "fetch")
+    cli("finish")
+    cli("compact", "--older-than", "0s")
+    assert "are archived" in cli("ci", "summary").stdout

@@ -9,7 +9,7 @@ import time
 import pytest
 import yaml
 from ci_runners import EXAMPLES, GitHub, GitLab, load
-from conftest import ROOT
+from conftest import ROOT, wait_until
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -160,6 +160,24 @@ def test_two_legs_on_one_key_never_take_each_others_steps(github, at_once):
     assert not github.play(2, script=[effect("send")]).passed
     assert github.count("send") == 1
     assert github.play(1, script=[effect("send")], restore_with={"label": "b"}).passed
+
+
+def test_save_ends_what_a_cancel_left_running(github):
+    slow = """sh -c 'touch "$WORLD/began"; sleep 60; echo late >> "$WORLD/log"'"""
+    check = "agentmem run slow --check false -- " + slow.replace("60", "0")
+    cancelled = f"""
+        (agentmem run slow -- {slow} || touch "$WORLD/ended"
+         until [ -e "$WORLD/saved" ]; do sleep 0.05; done
+         {effect("next")} || touch "$WORLD/refused") &
+        until [ -e "$WORLD/began" ]; do sleep 0.05; done; exit 1"""
+    first = github.play(1, script=[cancelled])
+    (github.world / "saved").touch()
+    assert "ended slow" in first.log
+    wait_until((github.world / "refused").exists)
+    assert not github.effects()
+    assert "unknown" in github.play(2, script=[f"agentmem run slow -- {slow}"]).log
+    assert github.play(3, script=[check]).passed
+    assert github.effects() == ["late"]
 
 
 def test_a_kept_file_comes_back_as_a_plain_step_left_it(github):
