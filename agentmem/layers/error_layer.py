@@ -124,18 +124,9 @@ class ErrorLayer(Layer):
         return "".join(parts) + error_file.closing(revision)
 
     def compacted(self, text: str, revision: str) -> str:
-        """Only lines of our own go: old stamps, and entries that the store no longer holds."""
-        log = self.parse(text)
-        gone = {id for id in set(log.owners.values()) if id and self.held(id) is None}
-        if not log.has_loose_fixes:  # Without the stamp above it, one would pass for anchored.
-            gone.add("")
-        kept: list[str] = []
-        for at, line in enumerate(log.lines):
-            if log.owners.get(at) not in gone:
-                kept.append(line)
-            elif kept and not kept[-1] and not "".join(log.lines[at + 1 : at + 2]):
-                kept.pop()  # the blank line that we put before it
-        text = "\n".join(kept).removesuffix("\n") + "\n"
+        from agentmem.layers.error_compaction import compacted
+
+        text = compacted(self.parse(text), lambda id: self.held(id) is not None)
         return text + self.missing_from(text, revision)
 
     def held(self, id: str) -> Entry | None:

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from agentmem.errors.digest import Digest
 from agentmem.errors.similarity import Terms, likeness
+from agentmem.layers.error_compaction import compacted
 from agentmem.layers.error_reader import Log
+from agentmem.layers.layer import stamp_in
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -19,8 +21,8 @@ OUTPUT = [
     'File "', '", line ', "^", "|", "> ", "____", "(", ")", "Caused by: ", " … ", "port=", "#",
 ]  # fmt: skip
 MARKDOWN = [
-    "\n", "\n\n", " ", "#", "## ", "### ", "Fix", "Error", ":", "**", "`", "```", "|", "|---|", "- ",
-    "---", "===", "x", "a0123456789abc", " for ", " (b0123456789abc, 2026-01-05T10:00:00Z)",
+    "\n", "\n\n", " ", "#", "## ", "### ", "Fix", "Error", ":", "**", "`", "```", "|", "|---|",
+    "- ", "---", "===", "x", "a0123456789abc", " for ", " (b0123456789abc, 2026-01-05T10:00:00Z)",
     "<!--9abc-->", "    9abc| ", "</pre>", "<!-- agentmem:revision 1 -->",
     "<details><summary>Output of b0123456789abc</summary><pre>",
 ]  # fmt: skip
@@ -40,6 +42,9 @@ def test_any_output_is_read(output):
 def test_any_markdown_is_read(text):
     log = Log(text, lambda line: True)
     assert all(id.partition(" ")[0].isalnum() and entry for id, entry in log.entries)
+    theirs = [line for at, line in enumerate(log.lines) if line and at not in log.owners]
+    left = compacted(log, lambda id: False).split("\n")
+    assert [line for line in left if line and not stamp_in(line)] == theirs
 
 
 def test_no_repetition_is_slow():
