@@ -21,12 +21,13 @@ pytestmark = pytest.mark.sqlite_only
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_has_help_with_an_example(command, capsys):
     assert exit_status([command, "--help"]) == 0
-    assert f"agentmem {command}" in capsys.readouterr().out.partition("Example")[2]
+    spelt = "step " if command == "step" else f"agentmem {command}"  # the first is a bash function
+    assert spelt in capsys.readouterr().out.partition("Example")[2]
 
 
 def test_help_begins_with_what_a_script_needs_and_ends_with_the_plumbing(capsys):
     assert exit_status(["--help"]) == 0
-    listed = re.findall(r"(?m)^  ([a-z-]+)  +[A-Z]", capsys.readouterr().out)
+    listed = re.findall(r"(?m)^  ([a-z][a-z-]+)  +[A-Z]", capsys.readouterr().out)
     assert listed == list(COMMANDS)
     assert listed[:3] == ["job", "run", "each"] and listed[-1] == "mcp"
 
