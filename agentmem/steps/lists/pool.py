@@ -73,7 +73,7 @@ class Pool:
 
     def turn(self) -> None:
         """Make the writes that are due, or else wait for a moment until something happens."""
-        self._take_events(0)
+        had_news = self._take_events(0)
         now = time.monotonic()
         while self._paused and self._paused[0][0] <= now:
             self._advance(heapq.heappop(self._paused)[2], None)
@@ -88,6 +88,8 @@ class Pool:
             for (task, _), result in reversed(list(zip(batch, results, strict=True))):
                 self._advance(task, result)
             return
+        if had_news:  # which the caller may want to act on
+            return
         due = [at for at, *_ in self._paused[:1]] + [at for at in [self._next_start] if at > now]
         self._take_events(min([_LONGEST_SLEEP, *(at - now for at in due)]))
 
@@ -95,13 +97,15 @@ class Pool:
         for _ in self._workers:
             self._calls.put(None)
 
-    def _take_events(self, patience: float) -> None:
+    def _take_events(self, patience: float) -> bool:
+        """Whether there were any."""
         try:
             self._events.get(patience > 0, patience)()
-            while True:
-                self._events.get_nowait()()
         except Empty:
-            pass
+            return False
+        while not self._events.empty():
+            self._events.get()()
+        return True
 
     def _advance(self, task: Task, result: Json, *, is_new: bool = False) -> None:
         """Carry a plan on to its next need that takes a write, a worker or a pause."""
