@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import json
+from functools import lru_cache, partial
+from types import CodeType, FunctionType
 
 from agentmem.exceptions import BadInput
+from agentmem.redaction import MASK, is_secret_name
 from agentmem.steps.functions.identity import innermost, name_of
 from agentmem.values.json import MAX_MASKED, dump_json, mask_json
 from agentmem.values.text import one_line
@@ -21,17 +24,39 @@ _WHAT = "an argument of the step"
 _MEANS = ("Client", "Session", "Connection", "Cursor", "Engine", "Pool", "Logger", "Memory")
 
 
-def describe(function: object, args: Sequence[Json], kwargs: Record) -> tuple[bytes, str]:
-    """The arguments in one spelling for all equal ones, and the call as people see it."""
-    listed = [*args, kwargs] if kwargs else args
+def describe(call: partial[Json], args: Sequence[Json], kwargs: Record) -> tuple[bytes, str]:
+    """The call's compared arguments in one spelling for all equal ones, and as people see them."""
+    function = innermost(call)
+    given = _as_json(args, kwargs)
+    compared = _sorted_json([bool(kwargs), json.loads(given.decode())]).encode()
+    if isinstance(function, FunctionType) and _takes_secrets(function.__code__):
+        given = _as_json(_without_secrets(call, args), kwargs)
+    shown = mask_json(given) if b'"' in given or len(given) > MAX_MASKED else given.decode()
+    return compared, one_line(f"{getattr(function, '__name__', 'function')}({shown[1:-1]})")
+
+
+def _as_json(args: Sequence[Json], kwargs: Record) -> bytes:
     try:
-        given = dump_json(listed, _WHAT)
+        return dump_json([*args, kwargs] if kwargs else args, _WHAT)
     except BadInput:
-        given = dump_json(_typed(args, kwargs), _WHAT)
-    compared = _sorted_json([bool(kwargs), json.loads(text := given.decode())]).encode()
-    shown = mask_json(given) if '"' in text or len(text) > MAX_MASKED else text
-    name = getattr(innermost(function), "__name__", "function")
-    return compared, one_line(f"{name}({shown[1:-1]})")
+        return dump_json(_typed(args, kwargs), _WHAT)
+
+
+@lru_cache(1024)
+def _takes_secrets(code: CodeType) -> bool:
+    return any(map(is_secret_name, code.co_varnames[: code.co_argcount]))
+
+
+def _without_secrets(call: partial[Json], args: Sequence[Json]) -> list[Json]:
+    """Only its parameter's name tells that a positional argument is a password."""
+    from inspect import signature
+
+    try:
+        named = signature(call.func).bind_partial(*call.args, **call.keywords).arguments
+    except (TypeError, ValueError):
+        return [MASK for _ in args]
+    secrets = [id(value) for name, value in named.items() if is_secret_name(name)]
+    return [MASK if id(value) in secrets else value for value in args]
 
 
 def _typed(args: Sequence[Json], kwargs: Record) -> Json:

@@ -44,7 +44,7 @@ class Call:
         self.compared = (args, kwargs)
 
     def described(self) -> tuple[bytes, str]:
-        return describe(self.function, *self.compared)
+        return describe(self.start, *self.compared)
 
 
 def call_of_step(function: Callable[..., Json], args: Sequence[Json], keywords: Record) -> Call:
@@ -93,7 +93,8 @@ def is_coroutine_function(function: Json) -> bool:
     while isinstance(function, partial):
         function = function.func
     code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
-    return bool(code and code.co_flags & _IS_COROUTINE)
+    flags = getattr(code, "co_flags", None)
+    return isinstance(flags, int) and bool(flags & _IS_COROUTINE)
 
 
 def _refuse_shared_keywords(function: Json, positional: int, own: Record) -> None:
@@ -111,7 +112,8 @@ def _refuse_shared_keywords(function: Json, positional: int, own: Record) -> Non
             parameter.kind == Parameter.POSITIONAL_OR_KEYWORD and place >= positional
         ):
             open_names.add(parameter.name)
-    if shared := (own.keys() & open_names) - getattr(function, "keywords", {}).keys():
+    bound = function.keywords if isinstance(function, partial) else {}
+    if shared := (own.keys() & open_names) - bound.keys():
         keyword = min(shared)
         raise BadInput(
             f"{keyword}= is both an option of step and an argument of {name_of(function)}",

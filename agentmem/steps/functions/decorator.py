@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 from functools import partial
 from inspect import Parameter, isasyncgenfunction, isgeneratorfunction, signature
 from string import Formatter
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from agentmem.exceptions import BadInput
@@ -51,6 +52,7 @@ class Declaration:
         self._ignored = set(as_list(ignore))
         if not any(each.kind == Parameter.VAR_KEYWORD for each in parameters.values()):
             self._refuse_other_names(self._ignored | _fields(template))
+        self._is_method = next(iter(parameters), "") == "self" and "self" not in self._ignored
         self._ignored |= {"self", "cls"} & set(list(parameters)[:1])
 
     def call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[str, Call]:
@@ -75,6 +77,8 @@ class Declaration:
         returns = Returns(self._function, args, kwargs, self._local_names)
         call = Call(self._function, args, kwargs, returns, options, check, self._keep_errors)
         call.compared = compared
+        if self._is_method and args:
+            call.function = MethodType(self._function, args[0])
         name = self._filled(self._template, values)
         # A value such as a path must not make the name an absolute one.
         return name if self._template.startswith("/") else name.lstrip("/"), call

@@ -88,7 +88,8 @@ def _parts(function: Json, owner: str, depth: int) -> Iterator[tuple[str, object
             elif not is_secret_name(str(key)):
                 yield label, value
         function = function.func
-    if _is_text_or_number(receiver := getattr(function, "__self__", ...)) and receiver is not None:
+    receiver = getattr(function, "__self__", None)
+    if receiver is not None and (_is_text_or_number(receiver) or _is_frozen(receiver)):
         yield f"the object of the method{owner}", receiver
     if not isinstance(inner, FunctionType):
         return
@@ -166,6 +167,14 @@ def _is_text_or_number(value: object) -> bool:
         return all(map(_is_text_or_number, value))
     # A date says what the work is for. A datetime, which is one too, is mostly the time of day.
     return type(value).__name__ in ("Decimal", "date")
+
+
+def _is_frozen(value: object) -> bool:
+    """Such a dataclass or model is a value, where another object has a state that moves."""
+    config = getattr(type(value), "model_config", None)
+    if isinstance(config, dict):
+        return bool(config.get("frozen"))
+    return getattr(getattr(type(value), "__dataclass_params__", None), "frozen", False) is True
 
 
 def _as_bytes(value: object) -> bytes:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from contextlib import suppress
+from types import FunctionType
 from weakref import WeakKeyDictionary
 
 from agentmem.exceptions import BadInput
@@ -35,7 +36,9 @@ class Returns:
         """`names` are the local ones where the function was defined, if they are known."""
         inner = innermost(function)
         self._codec: Codec | None = None
-        if not hasattr(inner, "__code__") or "return" not in (annotations := _annotations(inner)):
+        if not isinstance(inner, FunctionType) or "return" not in (
+            annotations := _annotations(inner)
+        ):
             return
         if kwargs.get("stream") is True and "Stream" in str(annotations["return"]):
             raise BadInput("a stream could not be replayed: read it to its end inside the step")

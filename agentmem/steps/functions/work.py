@@ -146,19 +146,17 @@ class Function(Work):
 
         if not isinstance(error, Exception):  # KeyboardInterrupt, SystemExit, a cancellation
             return _final(INTERRUPTED, type(error).__name__)
-        if isinstance(error, NeedsDecision):  # of a nested step, which guards itself
-            return _final(FAILED, one_line(error.message))
+        if refusal := _only_refusal(error):  # of a nested step, which guards itself
+            return _final(FAILED, one_line(refusal.message))
         if any(kind.__name__ == "GraphBubbleUp" for kind in type(error).__mro__):
             return _final(FAILED, "paused by LangGraph")
         if may_have_happened(error, handled):
-            said = prose(str(error)[:2000])
-            return Outcome(
-                INTERRUPTED, error=one_line(f"{type(error).__name__}: {said}".strip(": "))
-            )
+            return Outcome(INTERRUPTED, error=_title(error))
         if isinstance(error, self._call.keep_errors) and not isinstance(error, AgentmemError):
             from agentmem.steps.functions.kept_errors import dump_error
 
-            return Outcome(DONE, **given_fields(data={RAISED: dump_error(error)}))
+            kept = given_fields(data={RAISED: dump_error(error)})
+            return Outcome(DONE, error=_title(error), **kept)
         outcome = Outcome(FAILED)
         outcome.failure = [_users_traceback(error)]
         return outcome
@@ -218,10 +216,24 @@ def _refuse_unstarted(result: Json) -> Json:
     return result
 
 
+def _only_refusal(error: BaseException) -> NeedsDecision | None:
+    """The error if it is a refusal, or the first of a task group that has nothing else."""
+    if isinstance(error, BaseExceptionGroup):
+        refusals = list(map(_only_refusal, error.exceptions))
+        return refusals[0] if all(refusals) else None
+    return error if isinstance(error, NeedsDecision) else None
+
+
 def _final(status: str, error: str) -> Outcome:
     outcome = Outcome(status, error=error)
     outcome.final = True
     return outcome
+
+
+def _title(error: BaseException) -> str:
+    from traceback import format_exception_only
+
+    return one_line(prose(format_exception_only(error)[0][:2000]))
 
 
 def _users_traceback(error: BaseException) -> str:

@@ -142,6 +142,18 @@ def test_nesting_holds_across_tasks_and_threads(memory):
 
 
 @pytest.mark.sqlite_only
+def test_a_refusal_in_a_task_group_is_neither_retried_nor_an_error(memory):
+    async def outer():
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(memory.step("/pay", double, 1))
+
+    memory.checkpoint("pay", status="started")
+    with pytest.raises(ExceptionGroup):
+        asyncio.run(memory.step("outer", outer, retries=2))
+    assert (len(memory.tree()), memory.errors()) == (2, [])
+
+
+@pytest.mark.sqlite_only
 def test_retries_checks_and_files_work_as_in_a_plain_step(memory, project):
     attempts = []
 

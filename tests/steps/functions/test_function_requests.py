@@ -1,5 +1,6 @@
 """What makes a function's request, how `once` names it, and what `step` refuses."""
 
+import asyncio
 import functools
 import os
 import subprocess
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from threading import Barrier, Thread
+from unittest.mock import AsyncMock, Mock
 
 import pytest
 from conftest import ROOT
@@ -225,6 +227,40 @@ def test_the_key_is_at_hand_and_stays_while_the_step_is_unknown(memory):
     assert keys[-1] != keys[0]
     with pytest.raises(BadInput):
         memory.idempotency_key()
+
+
+@sqlite_only
+def test_a_frozen_self_counts(memory):
+    @dataclass(frozen=True)
+    class Order:
+        id: int
+
+        @memory.once("charge")
+        def charge(self):
+            return self.id
+
+    assert Order(1).charge() == Order(1).charge() == 1
+    with pytest.raises(NeedsDecision, match="the object of the method"):
+        Order(2).charge()
+
+
+@sqlite_only
+def test_an_argument_that_its_parameter_calls_a_secret_is_not_shown(memory):
+    def log_in(user, password):
+        pass
+
+    memory.step("a", log_in, "bob", "open sesame")
+    memory.once("b")(log_in)("bob", password="open sesame")
+    assert {step["command"] for step in memory.tree()} == {'log_in("bob","[redacted]")'}
+
+
+@sqlite_only
+def test_mocks_are_functions_too(memory):
+    plain, awaited = Mock(return_value=1), AsyncMock(return_value=2)
+    for _ in range(2):
+        assert memory.step("a", plain, 1, retries=1) == 1
+        assert asyncio.run(memory.step("b", awaited)) == 2
+    assert plain.call_count == awaited.await_count == 1
 
 
 def on_thread(function):
