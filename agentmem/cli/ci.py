@@ -6,8 +6,6 @@ from agentmem.cli import exit_status, output
 from agentmem.exceptions import BadInput
 from agentmem.integrations.ci.marker import check_marker
 from agentmem.integrations.ci.restoring import restore
-from agentmem.integrations.ci.saving import save
-from agentmem.integrations.ci.summary import summary
 from agentmem.integrations.ci.variables import job_variables
 from agentmem.redaction import redact_command
 
@@ -39,7 +37,10 @@ def ci(
       agentmem ci restore --attempt 2
       agentmem ci save
     """
+    # The tree and the scrubbing are slow to load, and a job calls this five times.
     if what == "summary":
+        from agentmem.integrations.ci.summary import summary
+
         text = summary(call.project, diagram=diagram)
         call.answer({"text": text}, lambda: text)
     elif what == "env":
@@ -51,6 +52,8 @@ def ci(
     elif what == "claim":
         check_marker()
     elif what == "save":
+        from agentmem.integrations.ci.saving import save
+
         save(call.project)
     else:
         raise BadInput(f"ci takes summary, restore, save, env or claim, not {what!r}")

@@ -31,7 +31,8 @@ def restore(project: Project, number: int | None, previous: int | None) -> list[
     if cache and database.exists():
         raise BadInput(
             f"{project.dir} already holds a database, which the cache would overwrite",
-            "restore before the job's first agentmem command; on a lasting disk, set cache: false",
+            "restore before the job's first agentmem command",
+            "on a lasting disk, set cache: false on GitHub, and drop AGENTMEM_CACHE_DIR elsewhere",
         )
     attempt = _new_attempt(project, number, cache)
     if cache:

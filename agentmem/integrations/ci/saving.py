@@ -90,6 +90,7 @@ def _give_up_leases(copy: Project) -> None:
 def _replace_cache(cache: Path, packed: Path) -> None:
     """The file gets its name last, so that half of one is never taken for an attempt's record."""
     cache.mkdir(parents=True, exist_ok=True)
+    packed.chmod(0o644)  # the CI system may pack the folder as another user
     earlier = list(cache.glob("*-*.db*"))
     Path(shutil.move(packed, cache / "draft")).replace(cache / packed.name)
     for file in earlier:

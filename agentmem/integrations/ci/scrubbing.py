@@ -9,11 +9,12 @@ from __future__ import annotations
 import json
 import mmap
 import os
+import re
 import tarfile
 from functools import partial
 from itertools import chain
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 from agentmem.errors.table import PRIVATE, ErrorTable
 from agentmem.exceptions import NeedsDecision
@@ -22,7 +23,7 @@ from agentmem.redaction import environment_secrets, redact, redact_evident, reda
 from agentmem.steps.job_files import MASKS
 from agentmem.steps.lineage import without_result
 from agentmem.steps.logs.table import LogTable
-from agentmem.steps.model import CURRENT, DONE
+from agentmem.steps.model import CURRENT, DONE, PACKED
 from agentmem.steps.table import ALL
 from agentmem.store.base import EVERYTHING
 from agentmem.upkeep.sweeping import sweep_payloads
@@ -43,7 +44,7 @@ _SETTINGS_SIZE = 2**16
 _CODE = (".js", ".mjs", ".cjs", ".ts", ".map", ".py", ".rb", ".php", ".go", ".java", ".html", ".md")
 _OVERLAP = 2**14  # so that a secret which two pieces share is seen whole
 _TELLING_LENGTH = 8  # a shorter value turns up in any database by chance
-_WITH_A_KEY = "with a key, the cache is encrypted and keeps everything"
+_NEEDS_KEY = "only a cache with a key keeps that"
 
 
 def scrub(copy: Project) -> None:
@@ -53,9 +54,10 @@ def scrub(copy: Project) -> None:
         for step in ledger.table.stored_steps():
             if redact(step.name) != step.name:
                 raise _cannot_save("a step's name")
-            if changes := _without_secrets(step, ledger.payloads):
-                if step.session in managed:
+            if step.session in managed:  # such a history is of use only whole
+                if _history_holds_secret(step, ledger.payloads):
                     raise _cannot_save("a history that another program keeps")
+            elif changes := _without_secrets(step, ledger.payloads):
                 _tell(copy, step, changes)
                 ledger.update(step, changes)
         LogTable(copy.store).delete_all()
@@ -64,7 +66,7 @@ def scrub(copy: Project) -> None:
     for key, value in memory.get().items():
         if redact_value({key: value}) != {key: value}:
             memory.unset(key)
-            copy.notify(f"the state key {redact(key)} holds a secret, and is left out of the cache")
+            copy.notify(f"the state key {redact(key)} holds a secret: {_NEEDS_KEY}")
     sweep_payloads(copy.store)
 
 
@@ -92,14 +94,14 @@ def _scrub_errors(table: ErrorTable) -> None:
 def _without_secrets(step: Step, payloads: Payloads) -> Record:
     """The columns of a whole step that have to change."""
     changes: Record = {}
-    data, effects = payloads.value(step.data), payloads.value(step.effects) or {}
+    data = payloads.value(step.data)
     if (
-        MASKS in effects
-        or redact_value([data, effects]) != [data, effects]
+        redact_value(data) != data
+        or _effects_hold_secret(payloads.value(step.effects) or {})
         or _holds_secret(payloads.pieces(step.output))
     ):
         changes |= without_result(step)
-    if step.kept and _files_hold_secret(payloads.pieces(step.kept)):
+    if step.kept and _archive_holds_secret(payloads.pieces(step.kept)):
         changes["kept"] = None
     if (masked := redact_value(given := payloads.value(step.input))) != given:
         changes["input"] = dump_json(masked, "the input")
@@ -113,24 +115,34 @@ def _without_secrets(step: Step, payloads: Payloads) -> Record:
     return changes
 
 
-def _files_hold_secret(archive: Iterable[bytes]) -> bool:
-    """Every program has lines such as `password: x`, so names count only in other small texts."""
+def _archive_holds_secret(archive: Iterable[bytes]) -> bool:
     with TemporaryFile() as file:
         file.writelines(archive)
         file.seek(0)
         with tarfile.open(fileobj=file) as kept:
-            for member in kept:
-                if member.isfile() and (content := kept.extractfile(member)):
-                    start = content.read(_PIECE)
-                    is_program = (
-                        b"\0" in start or start.startswith(b"#!") or member.name.endswith(_CODE)
-                    )
-                    mask = redact_evident if is_program or member.size > _SETTINGS_SIZE else redact
-                    if _holds_secret(
-                        chain([start], iter(partial(content.read, _PIECE), b"")), mask
-                    ):
-                        return True
-    return False
+            files = ((member, kept.extractfile(member)) for member in kept if member.isfile())
+            return any(content and _file_holds_secret(member, content) for member, content in files)
+
+
+def _file_holds_secret(member: tarfile.TarInfo, content: IO[bytes]) -> bool:
+    """Every program has lines such as `password: x`, so names count only in other small texts."""
+    start = content.read(_PIECE)
+    is_program = b"\0" in start or start.startswith(b"#!") or member.name.endswith(_CODE)
+    pieces = chain([start], iter(partial(content.read, _PIECE), b""))
+    may_be_settings = not is_program and member.size <= _SETTINGS_SIZE
+    return _holds_secret(pieces, redact if may_be_settings else redact_evident)
+
+
+def _effects_hold_secret(effects: dict[str, str]) -> bool:
+    """A job's files take `NAME<<END` and the value on the next line as well as `NAME=value`."""
+    lines = re.sub(r"(?m)^([\w.-]++)<<.*\n", r"\1=", "\n".join(effects.values()))
+    return MASKS in effects or redact(lines) != lines
+
+
+def _history_holds_secret(step: Step, payloads: Payloads) -> bool:
+    """LangGraph stores MessagePack, where a text follows its length, which may read as a letter."""
+    pieces = (piece for field in PACKED for piece in payloads.pieces(getattr(step, field)))
+    return _holds_secret(re.sub(rb"(?s)\xd9.|\xda..|[\xa0-\xbf]", b" ", each) for each in pieces)
 
 
 def _holds_secret(pieces: Iterable[bytes], mask: Callable[[str], str] = redact) -> bool:
@@ -147,14 +159,14 @@ def _tell(copy: Project, step: Step, changes: Record) -> None:
     if step.standing != CURRENT or step.status != DONE:
         return
     if "cut" in changes:
-        copy.notify(f"{step.name} stays done, but its result holds a secret and is not saved")
+        copy.notify(f"{step.name} stays done, but its result holds a secret: {_NEEDS_KEY}")
     if "kept" in changes:
-        copy.notify(f"the output files of {step.name} hold a secret, and are not saved")
+        copy.notify(f"the output files of {step.name} hold a secret: {_NEEDS_KEY}")
 
 
 def _cannot_save(place: str) -> NeedsDecision:
     return NeedsDecision(
         f"nothing is saved, since {place} holds a secret that cannot be taken out",
         "the next attempt will count this one as lost",
-        _WITH_A_KEY,
+        "with a key, the cache is encrypted and keeps everything",
     )

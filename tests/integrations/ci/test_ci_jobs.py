@@ -90,7 +90,8 @@ def test_after_a_lost_attempt_only_safe_steps_go_on_until_a_decision(service):
     assert service.count("b") == 1
 
 
-def test_a_failed_step_is_not_trusted_once_a_later_attempt_was_lost(service):
+def test_a_failed_step_is_not_trusted_once_a_later_attempt_was_lost(tmp_path):
+    service = GitLab(tmp_path)
     script = ["""agentmem run send -- sh -c 'test -e "$WORLD/up" && echo send >> "$WORLD/log"'"""]
     assert not service.play(1, script=script).passed
     (service.world / "up").touch()

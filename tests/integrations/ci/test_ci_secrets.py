@@ -8,6 +8,9 @@ from shlex import quote
 
 import pytest
 from ci_runners import GitHub, GitLab
+from langgraph.checkpoint.base import empty_checkpoint
+
+from agentmem.integrations.langgraph import AgentmemSaver
 
 pytestmark = pytest.mark.sqlite_only
 
@@ -55,6 +58,9 @@ def test_no_secret_and_no_log_enters_a_cache_without_a_key(github):
             # Only this step is given the variable, so `save` could not know its value.
             "API_TOKEN=tangerine-dream agentmem run own -- sh -c 'echo $API_TOKEN'",
             f"agentmem run file --keep-outputs --output-file out -- sh -c '{token} > out'",
+            """agentmem run output -- sh -c '
+                value=$(echo LEMON7 | tr A-Z a-z)
+                printf "%s\\n" "password<<END" "$value" END >> "$GITHUB_OUTPUT"'""",
             'agentmem run uses -- echo "$DB"',
             """agentmem checkpoint data --data '{"password": "marmalade"}'""",
             f'agentmem set auth "$({token})"; agentmem set page 3',
@@ -66,7 +72,7 @@ def test_no_secret_and_no_log_enters_a_cache_without_a_key(github):
     assert "replay me" in seen
     assert "NEAR IT" in first.summary
     assert "NEAR IT" not in seen
-    for secret in (HIDDEN, TOKEN, "tangerine-dream", "marmalade", "ONLY IN THE"):
+    for secret in (HIDDEN, TOKEN, "tangerine-dream", "marmalade", "lemon7", "ONLY IN THE"):
         assert secret not in seen
         assert secret not in first.summary
 
@@ -106,6 +112,19 @@ def test_a_function_that_was_given_a_secret_stays_done(github):
     assert TOKEN not in all_that_a_reader_sees(github.saved())
     assert github.play(2, script=["python send.py"]).passed
     assert github.count("send") == 1
+
+
+@pytest.mark.parametrize(("text", "is_saved"), [("hello", True), (TOKEN + "x" * 30, False)])
+def test_a_graphs_history_is_saved_whole_or_not_at_all(cli, monkeypatch, tmp_path, text, is_saved):
+    monkeypatch.setenv("AGENTMEM_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("AGENTMEM_JOB_DIR", str(tmp_path / "job"))
+    cli("ci", "restore", "--attempt", "1")
+    checkpoint = empty_checkpoint() | {"channel_values": {"a": text}, "channel_versions": {"a": 1}}
+    with closing(AgentmemSaver()) as saver:
+        thread = {"configurable": {"thread_id": "t", "checkpoint_ns": ""}}
+        saver.put_writes(saver.put(thread, checkpoint, {}, {"a": 1}), [("a", "x")], "task")
+    cli("ci", "save", expect=0 if is_saved else 75)
+    assert bool(list(tmp_path.glob("cache/*"))) == is_saved
 
 
 def test_a_secret_that_cannot_be_taken_out_keeps_the_database_out(github):
