@@ -6,6 +6,7 @@ The kill trial and the power-cut trial share these.
 import gzip
 import json
 import random
+import shlex
 import time
 from pathlib import Path
 
@@ -45,6 +46,7 @@ class Case:
 
     stdin = b""
     exits = (0,)
+    may_lose_logs = False
 
     def __init__(self, place: Place, name: str, chance: random.Random) -> None:
         self.place, self.name, self.session, self.folder = place, name, name, place.folder
@@ -63,8 +65,8 @@ class Case:
         """Whether all of the command's work is there. It asserts what must hold in any case."""
         raise NotImplementedError
 
-    def start(self, *other_words: str) -> Process:
-        command, *rest = other_words or self.words()
+    def start(self) -> Process:
+        command, *rest = self.words()
         session = ["--session", self.session] if self.session else []
         words = [command, "--dir", str(self.folder), *session, *rest]
         return Process(words, self.stdin, self.place.project, self.answers, self.exits)
@@ -302,11 +304,10 @@ class Effects(Case):
             for name, item in self.steps.items():
                 if self.ended(memory, name)["status"] == "interrupted":
                     self.start().wait(75)  # It must not go on blindly.
-                    happened = ["--done", "--stdout", f"{item}\n"]
-                    verdict = happened if item in self.effects() else ["--failed"]
-                    self.start("settle", name, *verdict).succeed()
-        self.start().succeed()
-        self.check(acknowledged=True)
+                    happened = {"done": True, "stdout": f"{item}\n"}
+                    verdict = happened if item in self.effects() else {"failed": True}
+                    memory.settle(name, **verdict)
+        super().finish()
 
 
 class Run(Effects):
@@ -314,6 +315,68 @@ class Run(Effects):
 
     def words(self):
         return ["run", "send", *self.command("a")]
+
+    def is_saved(self, memory):
+        if (saved := super().is_saved(memory)) and memory.show("send")["exit_code"] == 0:
+            logs = [log["text"] for log in memory.logs("send", stderr=True, last=True)]
+            # `compact` deletes the logs of steps that are done.
+            assert logs == ["about a\n"] or (self.may_lose_logs and not any(logs)), logs
+        return saved
+
+
+class Each(Effects):
+    steps = {f"mail/{item}": item for item in "abcde"}  # noqa: RUF012
+    stdin = b"a\nb\nc\nd\ne\n"
+
+    def words(self):
+        return ["each", "mail", "--jobs=2", *self.command("{}")]
+
+
+class Job(Effects):
+    """Its script starts real `agentmem run` processes."""
+
+    steps = {"build": "a", "ship": "b"}  # noqa: RUF012
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.session = None
+
+    def words(self):
+        runs = [["agentmem", "run", name, *self.command(item)] for name, item in self.steps.items()]
+        return ["job", self.name, "--", "sh", "-c", " && ".join(map(shlex.join, runs))]
+
+    def opened(self):
+        with super().opened() as memory:
+            runs = [run for run in memory.sessions(limit=0) if run["job"] == self.name]
+            if runs and runs[0]["status"] == "archived":
+                memory.import_(runs[0]["name"])
+        assert len(runs) <= 1, runs
+        return Memory(self.folder, runs[0]["name"] if runs else "not begun", notify=len)
+
+    def is_saved(self, memory):
+        return super().is_saved(memory) and memory.resume()["finished"]
+
+
+class Hook(Case):
+    """A coding agent's call fails with an error that is known."""
+
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        call = json.loads((FIXTURES / "hooks/claude-code-failure.json").read_text())
+        error = f"Exit code 1\n{self.word.title()}Error: the {self.word} broke"
+        self.stdin = as_lines([call | {"cwd": str(self.place.project), "error": error}])
+
+    def prepare(self):
+        with self.opened() as memory:
+            memory.log_error(json.loads(self.stdin)["error"].split("\n")[1], fix=self.name)
+
+    def words(self):
+        return ["hook"]
+
+    def is_saved(self, memory):
+        counts = [error["count"] for error in memory.errors(self.word)]
+        assert counts in ([1], [2]), counts
+        return counts == [2]
 
 
 class Settle(Case):
@@ -345,13 +408,14 @@ class Wait(Case):
 
 CASES = [
     Checkpoint, Batch, Set, Note, LogError, Remember, Rewind, Compact, Import, Export, Upgrade,
-    Repair, Run, Settle, Wait,
+    Repair, Run, Each, Job, Hook, Settle, Wait,
 ]  # fmt: skip
 
 
 def check_everything(place: Place, cases: list[Case]) -> None:
     """All that these cases have written is there, and the folder is fit to work in."""
-    for case in cases:
+    for at, case in enumerate(cases):
+        case.may_lose_logs = any(isinstance(later, Compact) for later in cases[at:])
         case.check(acknowledged=True)
     with Memory(place.folder, notify=len) as memory:
         memory.checkpoint("still usable")
