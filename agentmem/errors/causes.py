@@ -27,6 +27,7 @@ _MOST_DETAILS = 8
 _LAST_WORDS = 3  # lines that count when none of them names a failure
 _NEAR = 2  # lines
 _CHAINS = ("During handling of", "The above exception", "Caused by")
+_QUOTES = frozenset("'\"`‘")  # noqa: RUF001
 _NO_HEX_DIGITS = str.maketrans("", "", "0123456789abcdef")
 
 
@@ -45,6 +46,7 @@ class Cause:
     def __init__(self, output: list[str]) -> None:
         self.lines = [Line(at, raw) for at, raw in enumerate(output)]
         _judge_by_neighbours(self.lines)
+        _unmark_unless_maven(self.lines)
         self.findings = self._marked() or self._reported()
         self.is_named = bool(self.findings)
         # Lines that may or may not belong to the cause. They keep two errors apart in doubt.
@@ -120,7 +122,7 @@ class Cause:
             elif line.kind == FRAME and line.text[:3] != "-->":
                 break
             elif line.kind in (CODE, FRAME):
-                details += [line] if _pointer_label(line) else []
+                details += [line] if self._is_telling_code(head, line) else []
             elif line.kind < PLAIN:
                 if line.indent <= head.indent:
                     break
@@ -132,6 +134,14 @@ class Cause:
             else:
                 break
         return details[:_MOST_DETAILS]
+
+    def _is_telling_code(self, head: Line, code: Line) -> bool:
+        """A pointer's remark, as in `| ^^^ expected i32`, or code that a message fails to name."""
+        if code.text.startswith("|") and "^ " in code.text and code.text[-1] not in "^~-|":
+            return True
+        is_pointed_at = any("^" in line.text for line in self.lines[code.at + 1 : code.at + 2])
+        is_listed = code.text.lstrip("> ")[:1].isdigit()
+        return is_pointed_at and is_listed and len(head.words) < 5 and _QUOTES.isdisjoint(head.text)
 
     def _place(self, head: Line) -> list[Line]:
         """The innermost frame of the program's own code. Its callers are no part of the cause."""
@@ -172,16 +182,16 @@ class Cause:
         for kind in (WARNING, WRAPPER, CHATTER, FRAME, CODE):
             if not said:
                 pool = wrappers if kind == WRAPPER and wrappers else self.lines
-                said = [line for line in pool if line.kind == kind][-1:]
+                said = [line for line in pool if line.kind == kind]
         if said:
             self.findings = [Finding(said[-1])]
             self.findings[0].place = self._place(said[-1])
             self.context = said[-_LAST_WORDS:-1] + wrappers[-_LAST_WORDS:]
 
     def _lead(self) -> Finding | None:
-        """Compilers and test runners lead with the cause. A chain of exceptions ends with it."""
+        """Compilers and test runners lead with the cause. Exceptions and scripts end with it."""
         findings = self.findings
-        if all(finding.head.kind == EXCEPTION and not finding.head.mark for finding in findings):
+        if all(each.head.kind in (EXCEPTION, SUSPECT) and not each.head.mark for each in findings):
             findings = findings[::-1]
         return min(findings, key=_vagueness, default=None)
 
@@ -228,9 +238,17 @@ def _judge_by_next(line: Line, following: Line, previous: Line | None) -> None:
             line.kind = max(line.kind, EXCEPTION if "." in name else PLAIN)
 
 
+def _unmark_unless_maven(lines: list[Line]) -> None:
+    marked = [line for line in lines if line.mark.startswith("[")]
+    said = " ".join(line.text[:100] for line in lines).lower() if marked else ""
+    if not any(map(said.__contains__, vocabulary.MAVEN)):
+        for line in marked:
+            line.mark = ""
+
+
 def _continues_mark(head: Line, previous: Line, line: Line) -> bool:
     """Maven indents a message's further lines. The others mark one message at a time."""
-    return head.mark != "[ERROR]" or (line.indent > head.indent and line.at == previous.at + 1)
+    return head.mark[0] != "[" or (line.indent > head.indent and line.at == previous.at + 1)
 
 
 def _is_missing_module(line: Line) -> bool:
@@ -253,11 +271,6 @@ def _is_own(frame: Line) -> bool:
     return not lowered.startswith("...") and not any(
         map(lowered.__contains__, vocabulary.LIBRARIES)
     )
-
-
-def _pointer_label(line: Line) -> bool:
-    """Whether the line is a pointer into code with a remark, as in `| ^^^ expected i32`."""
-    return line.text.startswith("|") and "^ " in line.text and line.text[-1] not in "^~-|"
 
 
 def _tells_status(wrapper: Line) -> bool:

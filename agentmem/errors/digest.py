@@ -50,7 +50,7 @@ class Digest:
         self.fingerprint = VERSION + xxhash.xxh3_64_hexdigest(facts.encode())[:13]
         # Whether the output says that something failed, or is only its last words.
         self.is_named = cause.is_named
-        self.title = clip(_title(lead), MAX_TITLE) if lead else "(no message)"
+        self.title = clip(_title(lead, cause.findings), MAX_TITLE) if lead else "(no message)"
         # Enough of the output for a person to recognise it.
         self.excerpt = excerpt(output, lead.head.at if lead else 0)
         # Only the lines that another store needs to find it similar.
@@ -85,8 +85,14 @@ def _sentence(finding: Finding) -> str:
     return head.text
 
 
-def _title(finding: Finding) -> str:
-    title = " ".join(_sentence(finding).split())
+def _title(finding: Finding, findings: list[Finding]) -> str:
+    title = _sentence(finding)
+    is_only_a_name = finding.head.kind == TEST and not finding.details
+    if title.endswith(":") or is_only_a_name:
+        following = findings[findings.index(finding) + 1 :][:1]
+        messages = [each.head.text for each in following if each.head.kind != TEST]
+        title = ": ".join([title.rstrip(":"), *messages])
+    title = " ".join(title.split())
     file, colon, rest = title.partition(":")
     if file.startswith("/") and rest.lstrip("[")[:1].isdigit():
         title = file.rpartition("/")[2] + colon + rest  # leave the room to the message
@@ -96,7 +102,10 @@ def _title(finding: Finding) -> str:
 
 
 def _detail(line: Line) -> str:
-    return line.text.rpartition("^ ")[2] if line.kind == CODE else line.text
+    """Of listed code, what follows its number or its pointer."""
+    if line.kind != CODE:
+        return line.text
+    return line.text.rpartition("^ ")[2] if line.text[0] == "|" else line.text.lstrip("> 0123456789")
 
 
 def _place(line: Line) -> str:

@@ -11,9 +11,9 @@ from agentmem.errors import vocabulary
 BLANK, CODE, FRAME, CHATTER, WARNING, WRAPPER, PLAIN, SUSPECT, TEST, ERROR, EXCEPTION = range(11)
 
 # What some tools put before every line of their report.
-_MARKS = ("[ERROR]", "npm error", "npm ERR!", "E  ")
+_MARKS = ("[ERROR]", "[error]", "npm error", "npm ERR!", "E  ")
 _PUNCTUATION = "[](){}<>:;,.!?*#=-_|'\"`"
-_RULES = "^~-=_|*#.+ ─━⎯│╵{}[](),;"
+_RULES = "^~-=_|*#.+ ─━⎯│╷╵╭╮╰╯{}[](),;"
 _LEADING_TIME = r"\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ])?\d\d:\d\d:\d\d[\d.,:+Z-]*\]? ?"
 # GitHub's command line, Docker's builder, and Docker Compose.
 _RUNNER_PREFIX = r"[^\t]+\t[^\t]+\t(?=\d{4}-)|#\d+ \d+\.\d+ |[a-z][\w.-]*[-_]\d+ +\| "
@@ -42,6 +42,8 @@ def _without_prefix(line: str) -> str:
         line = line[prefix.end() :]
     if line[:2].lstrip("[").isdigit() and (time := re.match(_LEADING_TIME, line)):
         line = line[time.end() :]
+    if line.startswith("│"):  # a box around a message
+        line = line[2:].removesuffix("│")
     return line.removeprefix("##[error]")
 
 
@@ -75,9 +77,22 @@ def _kind(line: Line) -> int:
         return TEST
     if level == ERROR or line.mark or any(map(lowered.__contains__, vocabulary.FAILURE_PHRASES)):
         return ERROR
+    first = text.partition(" ")[0]
+    if not line.indent and _is_position(first):
+        return ERROR  # Compilers and linters name a position only to find fault with it.
     if not vocabulary.FAILURE_WORDS.isdisjoint(words):
         return SUSPECT
-    return CHATTER if _is_progress(lowered, words) else PLAIN
+    if _is_progress(lowered, words):
+        return CHATTER
+    # Unix tools put their name before a complaint, in any language.
+    is_complaint = first.endswith(":") and first[:-1].isalnum() and first.islower()
+    return SUSPECT if is_complaint and not line.indent and len(words) > 3 else PLAIN
+
+
+def _is_position(word: str) -> bool:
+    """As in `src/a.py:12:5:`."""
+    *file, row, column, end = f":::{word}".split(":")
+    return not end and row.isdigit() and column.isdigit() and "." in file[-1]
 
 
 def _is_listing(text: str) -> bool:
@@ -112,7 +127,7 @@ def _is_passed_test(lowered: str, words: list[str]) -> bool:
 
 
 def _is_failed_test(text: str, lowered: str) -> bool:
-    if lowered.startswith(vocabulary.FAILED_TEST_STARTS) or text.startswith("FAILED "):
+    if lowered.startswith(vocabulary.FAILED_TEST_STARTS) or text.startswith(("FAILED ", "ERROR: test")):
         return True
     number, bracket, name = text.partition(") ")
     is_numbered = bool(bracket and name) and number.isdigit()

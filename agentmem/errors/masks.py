@@ -175,8 +175,8 @@ def _is_volatile(number: str, previous: str, before: str, after: str, following:
         return True
     if previous == "ERROR" and before == " [" and len(number) >= 4:
         return True  # a process id after the log level
-    if not previous and after == ":" and following.isdigit():
-        return True  # "12:5  error …", under the name of a file
+    if after == ":" and following.isdigit() and "." not in number and label not in _CODES:
+        return True  # a line and its column, as in (12:5)
     if number.count(".") == 3:
         return before.endswith("(")  # what a host name resolved to this time
     if "." in number:

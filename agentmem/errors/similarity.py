@@ -187,6 +187,8 @@ def _word(text: str, previous: str) -> str:
         return text if is_status or previous in _CODE_LABELS else ""
     if not any(map(str.isalpha, text)):
         return ""
+    if text.endswith(("Error", "Exception")):
+        return text.rpartition(".")[2]  # Some formats leave the module out.
     if "." in text and any(char.isdigit() for char in text.partition(".")[0][-1:]):
         return text.translate(_NUMBERS).strip(".-")  # a version, or a name with one
     return text.lower() if text[1:].islower() or text.lower() in _FILLERS else text

@@ -55,6 +55,8 @@ NPM_FIELDS = (
     "code ", "errno ", "syscall ", "path ", "command ", "workspace ", "location ", "signal ",
     "in workspace", "at location", "Test failed",
 )  # fmt: skip
+# Other programs also begin lines with [ERROR], and mean less by it.
+MAVEN = ("[help 1]", "build failure", "failed to execute goal", "compilation error", "tests run:")
 # How lines begin that give advice or frame a report, and say nothing of the cause.
 ASIDES = (
     "hint:", "note:", "help:", "= note", "= help", "tip:", "for more ", "to see ", "re-run ",
@@ -65,6 +67,7 @@ ASIDES = (
     "some errors have detailed", "in file included from", "this is probably not", "available fix",
     "use 'pytest", "* try:", "> run with", "> get more help", "* get more help", "+ where",
     "+ and", "use -v", "make: *** waiting", "##[group]", "##[endgroup]", "##[debug]", "=== run",
+    "duration_ms", "location: '", "failuretype:",
 )  # fmt: skip
 # What a nested `run` says in passing, which differs from one start of a script to the next.
 OWN_REMARKS = (

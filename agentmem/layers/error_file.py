@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 
 TITLE = "# Error log"
 GUIDE = "To record a fix, write `Fix: what worked` right under its heading, or use `agentmem fix`."
-# A fix with none of these reads the same in Markdown, and needs no code span.
-_MARKUP = frozenset("<>[]*_\\~&|@#$")
+_MARKUP = frozenset("<[*\\~&$")
 
 
 class Shown:
@@ -75,12 +74,20 @@ def fix(fingerprint: str, text: str) -> str:
         mark = short_hash(fix_id(fingerprint, text), 4)
         opening = f"<div><strong>Fix for {fingerprint}:</strong><!--{mark}--><pre>"
         return f"\n{opening}\n{_preformatted(mark, text)}</div>\n"
-    is_plain = _MARKUP.isdisjoint(text) and not text.startswith("`")
-    return f"\n**Fix for {fingerprint}:** {text if is_plain else code_span(text)}\n"
+    return f"\n**Fix for {fingerprint}:** {text if _is_plain(text) else code_span(text)}\n"
 
 
 def closing(revision: str) -> str:
     return f"\n{stamp_line(revision)}\n"
+
+
+def _is_plain(text: str) -> bool:
+    """Whether Markdown would show all of the text, apart from the ticks of its own code spans."""
+    parts = text.split("`")
+    if text.startswith("`") or "``" in text or len(parts) % 2 == 0:
+        return False
+    words = " ".join(parts[::2]).split()
+    return all(_MARKUP.isdisjoint(word) and not word.lstrip("(\"'").startswith("_") for word in words)
 
 
 def _preformatted(mark: str, text: str) -> str:
