@@ -27,7 +27,7 @@ _MOST_DETAILS = 8
 _LAST_WORDS = 3  # lines that count when none of them names a failure
 _NEAR = 2  # lines
 _CHAINS = ("During handling of", "The above exception", "Caused by")
-_QUOTES = frozenset("'\"`‘")  # noqa: RUF001
+_QUOTES = frozenset("'\"`‘")
 _NO_HEX_DIGITS = str.maketrans("", "", "0123456789abcdef")
 
 

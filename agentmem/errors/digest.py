@@ -61,7 +61,7 @@ class Digest:
         """The words of every line that an excerpt might have taken for the cause."""
         said = [line.text for line in self._lines if line.kind >= WRAPPER][-_MOST_LINES_COMPARED:]
         said += [f"{text} {following}" for text, following in pairwise(said) if text.endswith(":")]
-        return Terms.of_lines(list(map(_fact, said)))
+        return self.terms.with_lines(list(map(_fact, said)))
 
 
 def most_telling(messages: Sequence[str | bytes]) -> Digest:
@@ -105,7 +105,9 @@ def _detail(line: Line) -> str:
     """Of listed code, what follows its number or its pointer."""
     if line.kind != CODE:
         return line.text
-    return line.text.rpartition("^ ")[2] if line.text[0] == "|" else line.text.lstrip("> 0123456789")
+    return (
+        line.text.rpartition("^ ")[2] if line.text[0] == "|" else line.text.lstrip("> 0123456789")
+    )
 
 
 def _place(line: Line) -> str:

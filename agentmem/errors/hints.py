@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 
 UNKNOWN = "last time this passed later, for an unknown reason"
+RETRIED = "last time this passed on a retry"
 SOON = 3600  # seconds
 _MOST_CHANGES = 3
 _MOST_CHANGED_WORDS = 4
@@ -157,6 +158,8 @@ def _changed_files(root: str, memory: str, since: float, until: float) -> list[s
             if is_folder and not (packages := _packages_in(path)):
                 folders.append(path)
             elif since < (_changed_at(packages) if is_folder else changed) < until:
+                if _is_our_output(path):
+                    continue
                 changes.append(f"{os.path.relpath(path, root)} changed")
         if not is_explained and since < _changed_at(folder) < until:
             changes.append(f"a change to the folder {os.path.relpath(folder, root)}")
@@ -180,6 +183,14 @@ def _packages_in(folder: str) -> str:
         versions = [path for path, is_folder, _ in _entries(f"{folder}/lib") if is_folder]
         return f"{versions[0]}/site-packages" if versions else folder
     return ""
+
+
+def _is_our_output(path: str) -> bool:
+    """The shell empties the file of `> out.txt` just before the attempt begins."""
+    try:
+        return any(os.path.samestat(os.stat(path), os.fstat(stream)) for stream in (1, 2))
+    except OSError:
+        return False
 
 
 def _changed_at(path: str) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from agentmem.errors.digest import VERSION, Digest
 from agentmem.errors.similarity import Terms, is_within, most_similar
 from agentmem.errors.table import NOT_INDEXED
+from agentmem.exceptions import Busy, StoreError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -71,12 +72,20 @@ class Index:
     def _postings(self, keys: list[str]) -> dict[str, list[str]]:
         """Errors that came from a file, an export or an older store are indexed on first need."""
         while NOT_INDEXED in (postings := self._table.postings([NOT_INDEXED, *keys])):
-            with self._table.store.write("errors"):
-                for fingerprint in postings[NOT_INDEXED]:
-                    if error := self._table.get(fingerprint):
-                        self.add(error)
-                    self._table.mark_indexed(fingerprint)
+            try:
+                self._catch_up(postings.pop(NOT_INDEXED))
+            except (StoreError, Busy):
+                if self._table.store.depth:
+                    raise
+                break  # A reader that cannot write makes do with what is indexed.
         return postings
+
+    def _catch_up(self, fingerprints: list[str]) -> None:
+        with self._table.store.write("errors"):
+            for fingerprint in fingerprints:
+                if error := self._table.get(fingerprint):
+                    self.add(error)
+                self._table.mark_indexed(fingerprint)
 
 
 def _alias(fingerprint: str) -> str:

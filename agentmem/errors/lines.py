@@ -127,7 +127,9 @@ def _is_passed_test(lowered: str, words: list[str]) -> bool:
 
 
 def _is_failed_test(text: str, lowered: str) -> bool:
-    if lowered.startswith(vocabulary.FAILED_TEST_STARTS) or text.startswith(("FAILED ", "ERROR: test")):
+    if lowered.startswith(vocabulary.FAILED_TEST_STARTS) or text.startswith(
+        ("FAILED ", "ERROR: test")
+    ):
         return True
     number, bracket, name = text.partition(") ")
     is_numbered = bool(bracket and name) and number.isdigit()

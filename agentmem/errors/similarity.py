@@ -59,18 +59,19 @@ class Terms:
         return Terms(head_words, {*rest[:_MOST_WORDS], *ports}, frames or files)
 
     @staticmethod
-    def of_lines(lines: list[str]) -> Terms:
-        return Terms([_words(line, set()) for line in lines], set(), set())
-
-    @staticmethod
     def load(text: str) -> Terms:
-        details, places, *heads = (set(line.split()) for line in text.split("\n"))
-        return Terms(heads, details, places)
+        details, _, rest = text.partition("\n")
+        places, *heads = (set(line.split()) for line in rest.split("\n"))
+        return Terms(heads, set(details.split()), places)
 
     def dump(self) -> str:
         return "\n".join(
             " ".join(sorted(each)) for each in (self.details, self.places, *self.heads)
         )
+
+    def with_lines(self, lines: list[str]) -> Terms:
+        """These terms, and each of the lines as a further finding, in no place."""
+        return Terms([*self.heads, *(_words(line, set()) for line in lines)], set(), set())
 
     def keys(self, limit: int) -> list[str]:
         """The words to look it up by: those of the lead first, and names before plain words."""

@@ -87,7 +87,9 @@ def _is_plain(text: str) -> bool:
     if text.startswith("`") or "``" in text or len(parts) % 2 == 0:
         return False
     words = " ".join(parts[::2]).split()
-    return all(_MARKUP.isdisjoint(word) and not word.lstrip("(\"'").startswith("_") for word in words)
+    return all(
+        _MARKUP.isdisjoint(word) and not word.lstrip("(\"'").startswith("_") for word in words
+    )
 
 
 def _preformatted(mark: str, text: str) -> str:

@@ -8,7 +8,7 @@ from datetime import datetime
 from agentmem.layers.error_file import GUIDE, TITLE, Shown, fix_id
 from agentmem.layers.error_handwritten import Handwritten, fence_of, unwrapped
 from agentmem.layers.layer import Document, paragraphs, stamp_in, tidy
-from agentmem.redaction import redact
+from agentmem.redaction import MASK, redact
 from agentmem.values.text import prose
 
 TYPE_CHECKING = False
@@ -41,7 +41,7 @@ class Log(Document):
         # The fixes that stand where no merge can move them, in the file's order.
         self.anchored: list[tuple[str, str]] = []
         self._fixes: list[tuple[int, str, str]] = []  # each with its line and its error
-        self._at = 0
+        self._at = self._start = 0  # the next line, and the first of what is being read
         self._handwritten = Handwritten()
         self._read_lines()
         self._take_handwritten(is_committed)
@@ -50,7 +50,8 @@ class Log(Document):
         place, fence = "", ""
         remark: list[str] = []
         while self._at < len(self.lines):
-            start, line = self._at, self.lines[self._at].rstrip()
+            start = self._start = self._at
+            line = self._next()
             self._at += 1
             heading = _HEADING.fullmatch(line) or _OLD_HEADING.fullmatch(line)
             if heading:
@@ -98,7 +99,7 @@ class Log(Document):
     def _add_fix(self, fingerprint: str, text: str) -> str | None:
         if not (text := tidy(prose(text))):
             return None
-        self._fixes.append((self._at, fingerprint, text))
+        self._fixes.append((self._start, fingerprint, text))
         return fix_id(fingerprint, text)
 
     def _take(self, pattern: re.Pattern[str]) -> list[str]:
@@ -156,6 +157,10 @@ class Log(Document):
                 )
             else:
                 self._fixes.append((at, fingerprint, text))
+        # Where the file has no mask, its author typed what we took for a secret.
+        for at, _, text in self._fixes:
+            if MASK in text and MASK not in "".join(self.lines[at : at + text.count("\n") + 4]):
+                warnings.append(f"masked what looks like a secret in the fix {text[:60]!r}")
         self.warnings = [f"ERROR_LOG.md: {redact(warning)}" for warning in warnings]
         self.entries += self.errors.items()
         self.entries += [(fix_id(error, text), text) for _, error, text in sorted(self._fixes)]

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
         command: Sequence[str]
         # When it began, in Unix seconds. Files that changed later are its own work.
         started: float
+        # Whether it was an automatic retry, before which nobody changed anything.
+        is_retry: bool
 
 
 _USUAL_DURATION = 2  # seconds, for an attempt whose start is not known
@@ -56,7 +58,7 @@ class Failures:
 
     def passed(self, fingerprint: str, session: str, step: str | None, context: Context) -> None:
         """Learn from the success of a step whose last attempt failed with this error."""
-        from agentmem.errors.hints import hint, take_attempt
+        from agentmem.errors.hints import RETRIED, hint, take_attempt
         from agentmem.store.folder import checkout_root
 
         table, place = self._errors.table, _place(session, step)
@@ -67,7 +69,10 @@ class Failures:
         above = os.path.dirname(memory)
         root = checkout_root(here) or (above if f"{here}/".startswith(f"{above}/") else here)
         started = context.get("started") or time.time() - _USUAL_DURATION
-        learnt = hint(failed, context.get("command", ()), started, root, memory)
+        command = context.get("command", ())
+        learnt = (
+            RETRIED if context.get("is_retry") else hint(failed, command, started, root, memory)
+        )
         with self._errors.write():
             if error := table.get(fingerprint):
                 table.update(error, hint=learnt, attempts=take_attempt(error.attempts, place)[1])

@@ -1,5 +1,6 @@
 """What a success after a failure teaches."""
 
+import subprocess
 import time
 from pathlib import Path
 
@@ -34,7 +35,8 @@ def test_a_repeat_shows_the_file_that_changed_and_git_does_not(cli):
     cli("init")
     cli("run", "a", "--", *COMMAND, expect=1)
     Path("ready").touch()
-    cli("run", "a", "--", *COMMAND)
+    with open("report.txt", "w") as report:  # Neither this nor the step's own output counts.
+        subprocess.run(["agentmem", "run", "a", "--", *COMMAND], stdout=report, check=True)
     Path("ready").unlink()
     said = cli("run", "b", "--", *COMMAND, expect=1).stderr
     assert "last time this passed after ready changed\n" in said

@@ -267,3 +267,10 @@ def test_fixes_in_a_store_of_format_1_still_show(memory):
     [old] = memory.errors(fixed=True)
     error = memory.log_error(old["message"])
     assert (error["fingerprint"], error["fix"]) == (old["fingerprint"], old["fix"])
+
+
+def test_a_mask_in_a_typed_fix_is_named(memory, messages):
+    memory.log_error("fatal: denied", fix="use password=hunter22")
+    LOG.write_text(LOG.read_text() + "\n## No login\nFix: use password=hunter33\n")
+    assert set(fixes(memory).values()) == {"use password=[redacted]"}
+    assert len([message for message in messages if "looks like a secret" in message]) == 2
