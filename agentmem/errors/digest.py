@@ -50,7 +50,7 @@ class Digest:
         self.fingerprint = VERSION + xxhash.xxh3_64_hexdigest(facts.encode())[:13]
         # Whether the output says that something failed, or is only its last words.
         self.is_named = cause.is_named
-        self.title = clip(_title(lead, cause.findings), MAX_TITLE) if lead else "(no message)"
+        self.title = clip(_title(lead, cause.findings) if lead else "", MAX_TITLE) or "(no message)"
         # Enough of the output for a person to recognise it.
         self.excerpt = excerpt(output, lead.head.at if lead else 0)
         # Only the lines that another store needs to find it similar.
