@@ -38,12 +38,16 @@ TIMED_OUT, NOT_RUNNABLE, NOT_FOUND = 124, 126, 127
 _GRACE = 1  # for a filter such as `tee` that writes the last lines just after the command ends
 _STRAGGLERS = 0.1  # for such a filter to end
 _OFTEN = 0.03  # how often to look at what cannot be waited for
+_LULL = 0.002
 _FIRST_BEAT, _LONGEST_BEAT = 0.25, 2
 _running: set[int] = set()  # the commands of this process, none of which is another's leftover
 
 
 class Child:
-    """Streams that are not given are inherited. `on_beat` is called every two seconds or so."""
+    """Streams that are not given are inherited.
+
+    `on_lull` is called when its output pauses, and `on_beat` every two seconds or so.
+    """
 
     def __init__(
         self,
@@ -55,6 +59,7 @@ class Child:
         stderr: Stream | None = None,
         timeout: float | None = None,
         lease: Lease | None = None,
+        on_lull: Callable[[], object] = lambda: None,
         on_beat: Callable[[], object] = lambda: None,
     ) -> None:
         self.family = lease.family if lease else families.Family()
@@ -64,7 +69,8 @@ class Child:
         self.started = False
         marks = f"{environment.get(families.VARIABLE, '')} {self.family.mark}".lstrip()
         self._argv, self._environment = argv, {**environment, families.VARIABLE: marks}
-        self._timeout, self._lease, self._on_beat = timeout, lease, on_beat
+        self._timeout, self._lease = timeout, lease
+        self._on_lull, self._on_beat = on_lull, on_beat
         self._inherit = lease.for_command() if lease else []
         self._stdin = stdin
         self._feed = None if stdin is None or isinstance(stdin, int) else stdin
@@ -164,6 +170,7 @@ class Child:
         """Carry the streams until the command ends."""
         exit_sign = _exit_sign(pid)
         beat, next_beat = _FIRST_BEAT, self._began + _FIRST_BEAT
+        ready: list[int] = []
         try:
             if exit_sign is not None:
                 self._waiting.add(exit_sign)
@@ -178,9 +185,16 @@ class Child:
                 if self._terminals or exit_sign is None:
                     # Once its streams are closed, a command is mostly about to end.
                     patience = _OFTEN if self._open else min(_OFTEN, (now - self._began) / 8)
-                ready = self._copy(patience)
+                was_busy, ready = (
+                    bool(ready),
+                    self._copy(min(patience, _LULL) if ready else patience),
+                )
+                if was_busy and not ready:
+                    self._on_lull()
                 if exit_sign is None or exit_sign in ready or self._is_to_suspend:
-                    ended, state = os.waitpid(pid, os.WNOHANG | self._stops_to_hear_of(ready))
+                    ended, state = os.waitpid(
+                        pid, os.WNOHANG | self._stops_to_hear_of(not ready and not was_busy)
+                    )
                     if ended and not os.WIFSTOPPED(state):
                         status = os.waitstatus_to_exitcode(state)
                         return 128 - status if status < 0 else status
@@ -204,8 +218,8 @@ class Child:
         if (pid := self._pid) and not signals.is_from_keyboard(number):
             signals.send(pid, number)
 
-    def _stops_to_hear_of(self, ready: list[int]) -> int:
-        return os.WUNTRACED if self._is_to_suspend and not ready else 0
+    def _stops_to_hear_of(self, is_quiet: bool) -> int:
+        return os.WUNTRACED if self._is_to_suspend and is_quiet else 0
 
     def _copy(self, patience: float, most: int = 2**16) -> list[int]:
         """Wait for any stream, and serve it. Returns the descriptors that were ready."""

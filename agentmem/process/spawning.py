@@ -11,10 +11,12 @@ from agentmem.process import signals
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping, Sequence
+    from typing import Any
 
 NOWHERE = -1  # in place of a descriptor: /dev/null
 _CLEAR_OF_SCRIPTS = 100  # a script's own `exec 3>…` would close a descriptor with a low number
 _STAND_BY = """trap '' HUP INT QUIT TERM; read _; exec "$@" """
+_taken_places: list[int] = []
 
 
 def spawn(
@@ -26,20 +28,29 @@ def spawn(
     own_group: bool = False,
 ) -> int:
     """Start a program and return its process id. `streams` says what is to be its 0, 1 or 2."""
-    places = [_free_place(descriptor) for descriptor in inherit]
+    # The streams come last, since our own stdin may be among what is inherited.
+    moves = {**dict(zip(_places(len(inherit)), inherit, strict=True)), **streams}
+    actions = [
+        (os.POSIX_SPAWN_OPEN, place, os.devnull, os.O_RDWR, 0)
+        if descriptor == NOWHERE
+        else (os.POSIX_SPAWN_DUP2, descriptor, place)
+        for place, descriptor in moves.items()
+    ]
+    options: dict[str, Any] = {"file_actions": actions, "setsigdef": signals.IGNORED_BY_PYTHON}
+    if own_group:
+        options["setpgroup"] = 0
     try:
-        moves = dict(streams)
-        moves.update(zip(places, inherit, strict=True))
-        return _spawn(argv, environment, moves, own_group)
-    finally:
-        for place in places:
-            os.close(place)
+        return os.posix_spawnp(argv[0], list(argv), environment, **options)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    # A script without `#!`.
+    return os.posix_spawn("/bin/sh", ["sh", "-c", '"$@"', "sh", *argv], environment, **options)
 
 
 def for_every_child(descriptor: int) -> int:
     """A copy of the descriptor that all programs started from now on inherit."""
-    os.set_inheritable(place := _free_place(descriptor), True)
-    return place
+    return fcntl.fcntl(descriptor, fcntl.F_DUPFD, _CLEAR_OF_SCRIPTS)
 
 
 class Standby:
@@ -54,18 +65,15 @@ class Standby:
         environment: Mapping[str, str],
         inherit: Sequence[int] = (),
     ) -> None:
-        places = [_free_place(descriptor) for descriptor in inherit]
+        words = ["/bin/sh", "-c", _STAND_BY, "agentmem-standby", *argv(_places(len(inherit)))]
         waits, self._lifeline = os.pipe()
-        moves = {0: waits, 1: NOWHERE, 2: NOWHERE, **dict(zip(places, inherit, strict=True))}
         try:
-            words = ["/bin/sh", "-c", _STAND_BY, "agentmem-standby", *argv(places)]
-            self._pid = _spawn(words, environment, moves, own_group=False)
+            self._pid = spawn(words, environment, {0: waits, 1: NOWHERE, 2: NOWHERE}, inherit)
         except OSError:
             os.close(self._lifeline)
             raise
         finally:
-            for descriptor in (waits, *places):
-                os.close(descriptor)
+            os.close(waits)
 
     def dismiss(self) -> None:
         signals.send(self._pid, signals.KILL)
@@ -81,34 +89,10 @@ class Standby:
         os.close(self._lifeline)
 
 
-def _free_place(descriptor: int) -> int:
-    return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, _CLEAR_OF_SCRIPTS)
-
-
-def _spawn(
-    argv: Sequence[str], environment: Mapping[str, str], moves: Mapping[int, int], own_group: bool
-) -> int:
-    actions = [
-        (os.POSIX_SPAWN_OPEN, place, os.devnull, os.O_RDWR, 0)
-        if descriptor == NOWHERE
-        else (os.POSIX_SPAWN_DUP2, descriptor, place)
-        for place, descriptor in moves.items()
-    ]
-    options = {"setpgroup": 0} if own_group else {}
-
-    def start(words: list[str]) -> int:
-        return os.posix_spawnp(
-            words[0],
-            words,
-            environment,
-            file_actions=actions,
-            setsigdef=signals.IGNORED_BY_PYTHON,
-            **options,  # type: ignore[arg-type]
-        )
-
-    try:
-        return start(list(argv))
-    except OSError as error:
-        if error.errno != errno.ENOEXEC:
-            raise
-        return start(["/bin/sh", "-c", '"$@"', "sh", *argv])  # a script without `#!`
+def _places(count: int) -> list[int]:
+    """Numbers that a child inherits nothing else under. We keep them taken, to use them again."""
+    while len(_taken_places) < count:
+        with open(os.devnull) as nothing:
+            place = fcntl.fcntl(nothing, fcntl.F_DUPFD_CLOEXEC, _CLEAR_OF_SCRIPTS)
+        _taken_places.append(place)
+    return _taken_places[:count]

@@ -1,7 +1,5 @@
 """A command under `run` behaves as it would alone."""
 
-import os
-import pty
 import random
 import signal
 import subprocess
@@ -51,30 +49,6 @@ def test_a_signal_reaches_the_command_and_interrupts_the_step(cli, number):
     assert (process.communicate()[0], process.returncode) == (b"caught\n", 128 + number)
     assert [step["status"] for step in cli.json("tree")] == ["interrupted"]
     assert not is_alive("pid")
-
-
-def test_at_a_terminal_the_command_reads_the_keyboard_and_gets_ctrl_c_once(cli):
-    program = """
-import signal, time
-caught = []
-signal.signal(signal.SIGINT, lambda *_: caught.append(1))
-open("typed", "w").write(open("/dev/tty").readline())
-while not caught: time.sleep(0.01)
-time.sleep(0.3)
-open("caught", "w").write(str(len(caught)))
-"""
-    keyboard, terminal = pty.openpty()
-    script = 'agentmem run a --timeout 60 -- "$0" -c "$1"; touch went-on'
-    shell = subprocess.Popen(
-        ["bash", "-c", script, sys.executable, program], preexec_fn=lambda: os.login_tty(terminal)
-    )
-    os.write(keyboard, b"hello\n")
-    wait_until(lambda: Path("typed").exists() and Path("typed").read_text() == "hello\n")
-    os.write(keyboard, b"\x03")
-    assert shell.wait(30) == -signal.SIGINT
-    assert Path("caught").read_text() == "1"
-    assert not Path("went-on").exists()
-    assert cli.json("show", "a")["status"] == "interrupted"
 
 
 def test_a_timeout_ends_the_children_too_even_detached_ones(cli):

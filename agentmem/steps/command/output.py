@@ -64,6 +64,10 @@ class Output:
         tail = bytes(self._tails[stream])
         return os.fsencode(whole_lines(os.fsdecode(tail))) if len(tail) == _TAIL else tail
 
+    def save_log(self) -> None:
+        if self.log:
+            self.log.save()
+
     def share_log(self) -> None:
         if self.log:
             self.log.share()
@@ -94,7 +98,7 @@ class Output:
                 from agentmem.steps.logs.writing import LogWriter
 
                 self.log = LogWriter(self._ledger, self._step)
-            self.log.add(stream, chunk)
+            self.log.add(stream, chunk, may_wait=stream == 1 and self._on_stderr is not None)
         self.last_stream = stream
         self._tails[stream] += chunk
         del self._tails[stream][:-_TAIL]

@@ -126,6 +126,7 @@ class Command(Work):
             stderr=output.stderr,
             timeout=self._timeout,
             lease=attempt.lease,
+            on_lull=output.save_log,
             on_beat=output.share_log,
         )
         status = self._run(child, output)

@@ -23,7 +23,13 @@ class _Segment:
         self.start = self.end = start
         self.path = path
         self.encoded = bytearray()
+        self.saved = 0  # how much of `encoded` its file has
         self.sent = 0  # how much of `encoded` a server has
+
+    def remove_file(self) -> None:
+        if self.saved:
+            with suppress(OSError):
+                os.unlink(self.path)
 
 
 class LogWriter:
@@ -35,23 +41,26 @@ class LogWriter:
         self._file: int | None = None
         self._sender: threading.Thread | None = None
 
-    def add(self, stream: int, content: bytes) -> None:
+    def add(self, stream: int, content: bytes, *, may_wait: bool = False) -> None:
+        """With `may_wait`, a first chunk is left for `save`: a short command then needs no file."""
+        may_wait = may_wait and not self._segments
         while content:
             if not self._segments or not self._room:
                 self._begin_segment()
-            segment, part, content = (
-                self._segments[-1],
-                content[: self._room],
-                content[self._room :],
-            )
-            encoded = chunks.encode(segment.end, stream, part)
-            segment.encoded += encoded
+            segment, room = self._segments[-1], self._room
+            part, content = content[:room], content[room:]
+            segment.encoded += chunks.encode(segment.end, stream, part)
             segment.end += len(part)
-            try:
-                if self._file is not None:
-                    os.write(self._file, encoded)
-            except OSError:  # a full disk must not stop the command
-                self._close_file()
+            if not may_wait:
+                self.save()
+
+    def save(self) -> None:
+        segment = self._segments[-1]
+        with suppress(OSError):  # a full disk must not stop the command
+            if self._file is None:
+                self._file = os.open(segment.path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+            if segment.saved < len(segment.encoded):
+                segment.saved += os.write(self._file, segment.encoded[segment.saved :])
 
     def share(self) -> None:
         """Send a server what is new. A thread does it, so that no outage stalls the command."""
@@ -92,10 +101,8 @@ class LogWriter:
         start = self._segments[-1].end if self._segments else 0
         path = self._ledger.store.folder / f"local/{chunks.file_name(key_of(self._step), start)}"
         self._segments.append(_Segment(start, path))
-        with suppress(OSError):
-            if len(self._segments) > 3:
-                os.unlink(self._segments.pop(1).path)
-            self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+        if len(self._segments) > 3:
+            self._segments.pop(1).remove_file()
 
     def _close_file(self) -> None:
         if self._file is not None:
@@ -104,8 +111,7 @@ class LogWriter:
 
     def _remove_files(self) -> None:
         for segment in self._segments:
-            with suppress(OSError):
-                os.unlink(segment.path)
+            segment.remove_file()
 
     def _send(self, news: list[tuple[_Segment, int, bytes]], dropped: tuple[int, int]) -> None:
         store, key = self._ledger.store, key_of(self._step)
