@@ -13,7 +13,7 @@ class LogMethods(Part):
     def logs(
         self, name: str | int, *, stdout: bool = False, stderr: bool = False, last: bool = False
     ) -> list[LogResult]:
-        """The output of each attempt at a step, the oldest first. It is not masked.
+        """The output of each attempt at a step, the oldest first.
 
         A number gives that attempt alone, and `last` the newest. `stdout` or `stderr` leaves out
         the other stream.

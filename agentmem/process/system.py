@@ -29,6 +29,11 @@ def sync_to_disk(path: str) -> None:
         os.close(descriptor)
 
 
+def is_on_a_local_disk(path: str) -> bool:
+    """Other file systems have no device, and only for them is the list of mounts worth reading."""
+    return os.major(os.stat(path).st_dev) != 0
+
+
 def file_system_of(folder: str, *, even_if_slow: bool) -> str:
     """Its type, such as `ext4` or `nfs4`, or nothing. Only Linux tells it quickly."""
     device = os.stat(folder).st_dev

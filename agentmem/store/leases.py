@@ -12,6 +12,7 @@ import os
 
 from agentmem.exceptions import StoreError
 from agentmem.process import locks
+from agentmem.process.system import allow_open_files
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -62,6 +63,8 @@ class Leases:
     def take(self) -> Lease:
         from agentmem.process.family import Family
 
+        if len(self._held) % 128 == 127:  # each holds a file open, and the work needs some too
+            allow_open_files(4 * len(self._held) + 1024)
         family = Family()
         path = self.path(family.name)
         try:

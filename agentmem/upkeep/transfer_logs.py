@@ -34,7 +34,8 @@ def log_records(store: Store, session: Session) -> Iterator[Record]:
         place = {"type": _LOG.name, "session": session.name, "step": key[1], "started": key[2]}
         found = reading.read(store, key) if key in in_files else reading.stored(store, key)
         for offset, stream, content in chunks.joined(found):
-            yield place | {"offset": offset, "stream": _NAMES[stream]} | _readable(content)
+            text = _readable(chunks.without_secrets(content))
+            yield place | {"offset": offset, "stream": _NAMES[stream]} | text
 
 
 def add_logs(store: Store, session: int, name: str, records: Iterable[Record]) -> None:

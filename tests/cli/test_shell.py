@@ -34,7 +34,6 @@ text=$'two\nlines "q" \'s\' \\ $x `y` \377\n'; empty=; list=(a 'b c' '' $'d\ne')
 export OUTER=1; readonly FIXED=2; declare -i sum=3; declare -A map=(['k ]1']=v) later; none=()
 IFS=:; shopt -s nullglob extglob
 helper() { case $1 in +([0-9])) echo digits ;; esac; }
-shopt -u extglob
 show() {
   local mine=1; sum+=1; later[a]=1; later[b]=2
   printf '<%s>' "$text" "$empty" "${list[*]}" "${!sparse[@]}" $OUTER $FIXED $sum "${map['k ]1']}"

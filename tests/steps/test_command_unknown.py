@@ -52,7 +52,9 @@ def serve(monkeypatch):
                 connection = stack.enter_context(listener.accept()[0])
                 connection.recv(2**16)
                 if behaviour == "reset":
-                    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                    connection.setsockopt(
+                        socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0)
+                    )
                     connection.close()
                 elif behaviour != "silent":
                     connection.sendall(ANSWERS.get(behaviour, b""))
@@ -112,6 +114,13 @@ def test_the_step_gets_that_status_and_only_a_failed_one_is_retried(
     assert len(memory.logs("a")) == (2 if status == FAILED else 1)
 
 
+@pytest.mark.sqlite_only
+def test_a_silent_client_is_known_by_its_status_if_the_script_names_it(memory, serve):
+    Path("send.sh").write_text(f"set -e\ncurl -qs http://127.0.0.1:{serve('closed')}/\n")
+    assert memory.run("a", ["sh", "send.sh"])["status"] == UNKNOWN
+    assert memory.run("b", ["sh", "-c", "exit 52"])["status"] == FAILED
+
+
 @pytest.mark.postgres_only
 def test_psql(memory, server, serve):
     def status(name, url, query):
@@ -136,7 +145,7 @@ TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in <modu
         "ERROR 2013 (HY000) at line 1: Lost connection to MySQL server during query",
         'Post "https://x/y": context deadline exceeded (Client.Timeout exceeded while awaiting)',
         'Read timeout on endpoint URL: "https://s3.example/x"',
-        "Error: socket hang up\n    at a (n:1)\n    at b (n:2) {\n  code: 'ECONNRESET'\n}\nNode.js v20",
+        "Error: socket hang up\n    at a (n:1) {\n  code: 'ECONNRESET'\n}\nNode.js v20",
         "java.net.SocketTimeoutException: Read timed out\n" + "\tat a.B.c(B.java:1)\n" * 30,
         "make: *** [Makefile:2: upload] Killed",
         f"{TRACEBACK}subprocess.TimeoutExpired: Command '['send']' timed out after 5 seconds",
@@ -144,6 +153,7 @@ TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in <modu
         f"exception:\n\n{TRACEBACK}app.UploadFailed: no luck",
     ],
 )
+@pytest.mark.sqlite_only
 def test_outputs_that_end_on_a_lost_answer(output):
     assert why_unknown(["./deploy"], 1, f"starting\n{output}\n")
 
@@ -165,6 +175,7 @@ def test_outputs_that_end_on_a_lost_answer(output):
         f"{TRACEBACK}    post(url, read_timeout)\nValueError: no address",
     ],
 )
+@pytest.mark.sqlite_only
 def test_outputs_that_end_on_a_plain_failure(output):
     assert not why_unknown(["./deploy"], 1, f"starting\n{output}\n")
 

@@ -34,7 +34,10 @@ def test_the_caller_gets_the_last_attempt_and_the_log_has_all(cli):
     done = cli("run", "a", "--retries", "1", "--retry-delay", "0", "--", "sh", "-c", FLAKY)
     assert (done.stdout, "part\n" in done.stderr) == ("whole\n", True)
     assert cli("logs", "a").stdout == "part\nwhole\n"
-    assert [cli("logs", *words).stdout for words in (["#1"], ["a", "--last"])] == ["part\n", "whole\n"]
+    assert [cli("logs", *words).stdout for words in (["#1"], ["a", "--last"])] == [
+        "part\n",
+        "whole\n",
+    ]
     assert [each["status"] for each in cli.json("logs", "a")] == ["failed", "done"]
 
 
@@ -67,7 +70,9 @@ def test_a_log_survives_a_kill_privately_and_the_refusal_shows_its_end_masked(cl
 def test_an_item_of_a_list_keeps_its_first_line_through_a_kill(cli):
     Path("list").write_text("x\n")
     with open("list") as items:
-        process = cli.start("each", "p", "--", "sh", "-c", "echo $0; exec sleep 60", "{}", stdin=items)
+        process = cli.start(
+            "each", "p", "--", "sh", "-c", "echo $0; exec sleep 60", "{}", stdin=items
+        )
     wait_until(lambda: any(file.stat().st_size for file in log_files()))
     cli.kill(process)
     assert cli("logs", "p/x").stdout == "x\n"
@@ -95,6 +100,7 @@ def test_past_the_limit_the_start_and_the_end_stay(cli):
         assert len(end) >= chunks.KEPT
 
 
+@pytest.mark.sqlite_only
 @pytest.mark.parametrize("kept", range(0, 30, 7))
 def test_a_torn_file_gives_what_it_holds(kept):
     encoded = chunks.encode(0, 1, b"first") + chunks.encode(5, 2, b"second")
@@ -152,6 +158,12 @@ def test_a_value_that_a_ci_job_masks_is_not_stored_in_a_log(cli):
     done = cli("run", "a", "--retries", "1", "--", "sh", "-c", script, env=job)
     assert "::add-mask::tangerine" in done.stderr  # stdout was held back
     assert "before *********\n" in cli("logs", "a").stdout
+
+
+def test_the_value_of_a_secret_variable_is_not_stored_in_a_log(cli):
+    script = 'echo "with $API_TOKEN" >&2'
+    cli("run", "a", "--", "sh", "-c", script, env={"API_TOKEN": "k3y-0123456789"})
+    assert cli("logs", "a").stdout == "with **************\n"
 
 
 @pytest.mark.postgres_only

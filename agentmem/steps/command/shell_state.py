@@ -199,7 +199,9 @@ def _inputs_of(function: str) -> set[str]:
         inputs |= set(read) - own - set(counters)
         own.update(counters, re.findall(rf"^    ({_NAME})=", line))
         own.update(re.findall(rf"^ *(?:for|select) ({_NAME}) in\b", line))
-        if declared := re.match(r" *(?:local|declare|(?:while |IFS=\S* )*read) (.*)", line):
+        if declared := re.search(
+            r"(?:^ *|\| )(?:while |IFS=\S* )*(?:local|declare|read) (.*)", line
+        ):
             plain = re.sub(r""""[^"]*"|'[^']*'|\(.*\)|[;<|&].*""", "", declared[1])
             own.update(re.findall(rf"(?:^| )({_NAME})(?=[ =]|$)", plain))
     return inputs

@@ -6,6 +6,7 @@ have been sent. It has not if no connection was made, or if it answered with an 
 
 from __future__ import annotations
 
+import os
 import re
 
 from agentmem.exceptions import BadInput
@@ -15,7 +16,7 @@ from agentmem.values.text import one_line, without_colours
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Container, Iterator, Sequence
+    from collections.abc import Container, Sequence
 
 # What each client's manual says of the statuses that can follow a request.
 _CLIENTS = {
@@ -27,10 +28,7 @@ _CLIENTS = {
     "wget": {4: "a network failure"},
     "ssh": {255: "a lost connection"},
     "psql": {2: "a lost connection"},
-    "rsync": {12: "a broken data stream", 30: "a timeout"},
-    "http": {2: "a timeout"},
-    "https": {2: "a timeout"},
-    "xh": {2: "a timeout"},
+    "rsync": {12: "a broken data stream", 20: "a signal", 30: "a timeout"},
     "xargs": {125: "a command's death by a signal"},
 }  # fmt: skip
 _TIMEOUT = 124
@@ -62,12 +60,17 @@ _LOST = "|".join((
     "no data received", "server has gone away", r"server \S+ not responding",
     "terminating connection", '"https?://[^"]*": (?:unexpected )?eof',
     r"(?:curl: \(|rpc failed; curl )(?:16|18|28|52|55|56|92|95)\b", r"\b5[02]4 server error",
-    r"""(?:http(?:/[\d.]+)?|status|code|error|returned)[\s:='"(]{1,3}5[02]4\b""",
+    r"""(?:http(?:/[\d.]+)?|status|code|returned(?: error)?)[\s:='"(]{1,3}5[02]4\b""",
+    r"error 5[02]4\b",
     "died with <signals", r"exit (?:status|code):? (?:124|137|143)\b", "signal: (?:killed|termin)",
     r"\*\*\* \[.*\] (?:killed|terminated|segmentation fault|error (?:124|137|139|143)\b)",
 ))  # fmt: skip
-# These can follow a line that tells more, as git's and scp's words follow those of ssh.
-_VAGUE = "hung up|closed|lost connection"
+# These do not say when it happened, so a line about connecting explains them. git's and scp's words
+# follow those of ssh, and a client wraps a timeout in connecting in exceptions of its own.
+_VAGUE = "|".join((
+    "hung up", "^(?:scp: )?(?:lost connection|connection closed)$",
+    r"^(?:\S+\.)?timeout(?:error)?(?:: timed out)?$", "urlopen error",
+))  # fmt: skip
 # Stack frames, what tools say after the cause, and trouble from which a program went on.
 _NO_CAUSE = "|".join((
     r"\s+at ", r"\s*\.\.\. \d+ more", r"[\s\]})^~|+,;-]*$", r"\s+from \S+:\d+", r"node\.js v\d",
@@ -79,15 +82,17 @@ _TEST_REPORT = "|".join((
     r"=* ?\d+ (?:failed|passed|errors?)\b.* in [\d.]+s", r"FAILED \(\w+=\d", r"FAIL\b",
     r"\s*Tests?:? +\d+ failed", "test result: ",
 ))  # fmt: skip
-_EXCEPTION = r"[ |]*[A-Za-z_][\w.]*(?:[Ee]rror|Exception|[Tt]imeout|Expired|ected|Read)(?::|$)"
+_TRACEBACK = "Traceback (most recent call last):"
+_LINKS = ("The above exception was the direct cause", "During handling of the above exception")
 _LAST_LINES = 4
-_LOOKED_AT = 2**15
+_LOOKED_AT = 2**16
 
 
 def why_unknown(words: Sequence[str], status: int, output: str) -> str | None:
     """Why a command that ended so may have taken effect, or None if it plainly failed.
 
     `status` is as a shell gives it, or negative for a signal. `output` is how its output ended.
+    The text of its script may stand among the `words`.
     """
     if status < 0 or 128 < status <= 128 + _HIGHEST_SIGNAL:
         number = -status if status < 0 else status - 128
@@ -127,51 +132,50 @@ def parse_statuses(codes: str | int) -> Container[int]:
 def _cause(output: str) -> tuple[bool | None, str]:
     """Whether the output ends on a lost answer or on no connection, if on either, and that line."""
     lines = [line[:1000] for line in without_colours(output[-_LOOKED_AT:]).splitlines()]
-    verdict: tuple[bool | None, str] = None, ""
-    candidates, is_chain = _candidates(lines)
+    candidates = _candidates(lines)
+    unconnected = [line for line in candidates if re.search(_NOT_CONNECTED, line, re.I)]
     for line in candidates:
-        if re.search(_NOT_CONNECTED, line, re.I):
-            return False, line
-        if verdict[0] is None and re.search(_LOST, line, re.I):
-            verdict = True, line
-            # A client may wrap a timeout in connecting in a timeout of its own, so a chain of
-            # exceptions is read to its root.
-            if not is_chain and not re.search(_VAGUE, line, re.I):
-                break
-    return verdict
+        is_lost = line not in unconnected and re.search(_LOST, line, re.I)
+        if is_lost and not (unconnected and re.search(_VAGUE, line, re.I)):
+            return True, line
+    return (False, unconnected[0]) if unconnected else (None, "")
 
 
-def _candidates(lines: list[str]) -> tuple[list[str], bool]:
-    """The lines that may name the cause, the last first, and whether they are exceptions."""
-    telling = [(at, line) for at, line in enumerate(lines) if not re.match(_NO_CAUSE, line, re.I)]
+def _candidates(lines: list[str]) -> list[str]:
+    """The lines that may name the cause, the last first."""
+    telling = [at for at, line in enumerate(lines) if not re.match(_NO_CAUSE, line, re.I)]
     del telling[:-_LAST_LINES]
-    if any(re.match(_TEST_REPORT, line) for _, line in telling):
-        return [], False
-    for at, line in reversed(telling):
-        if re.match(_EXCEPTION, line) and any("Traceback (most" in each for each in lines[:at]):
-            later = [each for place, each in reversed(telling) if place > at]
-            return [*later, *_chain(lines[: at + 1])], True
-    return [line for _, line in reversed(telling)], False
+    if not telling or any(re.match(_TEST_REPORT, lines[at]) for at in telling):
+        return []
+    end, chain = _last_chain(lines)
+    if end < telling[0]:
+        return [lines[at] for at in reversed(telling)]
+    return [lines[at] for at in reversed(telling) if at > end] + chain[::-1]
 
 
-def _chain(lines: list[str]) -> Iterator[str]:
-    """The exception on which a Python traceback ends, then those that led to it."""
-    is_linked = True
-    for line in reversed(lines):
-        if line.startswith(("The above exception was", "During handling of the above")):
+def _last_chain(lines: list[str]) -> tuple[int, list[str]]:
+    """Where the last Python traceback names its exception, and that one after its causes."""
+    end, chain = -1, list[str]()
+    in_frames = is_linked = False
+    for at, line in enumerate(lines):
+        if line.endswith(_TRACEBACK) and not line.startswith(" "):
+            chain, in_frames, is_linked = chain if is_linked else [], True, False
+        elif line.startswith(_LINKS):
             is_linked = True
-        elif line.startswith("Traceback (most"):
-            is_linked = False
-        elif re.match(_EXCEPTION, line) and not line.startswith("    "):
-            if not is_linked:
-                return
-            yield line
+        elif in_frames and line[:1].strip():
+            if re.search(r"\.connect\(\w+\)", "".join(lines[at - 2 : at])):
+                line = f"could not connect: {line}"
+            end, chain, in_frames = at, [*chain, line], False
+    return end, chain
 
 
 def _clients_in(words: Sequence[str]) -> list[str]:
-    """Those that the command is or names, as a shell line or a wrapper such as `sudo` does."""
+    """The one that the command is, or else those that a wrapper's words or a script name."""
+    if words and (program := os.path.basename(words[0].partition(" ")[0])) in _CLIENTS:
+        return [program]
     named = re.findall(r"(?:^|[\s;&|(`/])([a-z]+)(?=\s|$)", "\n".join(words))
-    return [name for name in named if name in _CLIENTS]
+    # All sorts of programs end with 2.
+    return [name for name in named if name in _CLIENTS and 2 not in _CLIENTS[name]]
 
 
 def _quoted(line: str) -> str:

@@ -13,6 +13,7 @@ from agentmem.process.stdin import NoStdin, our_stdin
 from agentmem.process.streams import write_all
 from agentmem.redaction import redact_command
 from agentmem.steps import scope
+from agentmem.steps.checkout import checkout_of
 from agentmem.steps.command.output import Output, is_captured
 from agentmem.steps.job_files import deliver
 from agentmem.steps.model import DONE, FAILED, INTERRUPTED, RESULT_CUT
@@ -257,14 +258,15 @@ class Command(Work):
             return f"exit status {status}, which --unknown-on names"
         if _is_nested_refusal(status, output.tail(2)):
             return None
-        from agentmem.steps.command.unknown import why_unknown
+        from agentmem.steps.command.unknown import lost_answer, why_unknown
+        from agentmem.steps.script import find_script
 
+        script = find_script(self.words, checkout_of(self._ledger.store.folder.path))
+        words = [*self.words, self.script or (script[1] if script else "")]
+        err, out = (output.tail(stream).decode(errors="replace") for stream in (2, 1))
         # stdout counts only if it has the last word, as when a script sends all its output there.
-        text = output.tail(2) + (b"\n" + output.tail(1) if output.last_stream == 1 else b"")
-        words = [*self.words, self.script or ""]
-        return why_unknown(words, status, text.decode(errors="replace")) or (
-            why_unknown(words, status, output.tail(2).decode(errors="replace"))
-        )
+        ending = out if output.last_stream == 1 else ""
+        return why_unknown(words, status, err or ending) or lost_answer(ending)
 
 
 def _is_nested_refusal(status: int, stderr: bytes) -> bool:

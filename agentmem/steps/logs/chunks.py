@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from agentmem.redaction.known import environment_secrets
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
@@ -36,8 +38,9 @@ def decode(encoded: bytes) -> Iterator[Chunk]:
 
 def pack(encoded: bytes) -> bytes:
     """A row's body. What is compressed does not begin with a stream's number."""
-    if "GITHUB_ACTIONS" in os.environ:
-        encoded = _without_job_masks(encoded)
+    if environment_secrets():
+        runs = joined(decode(encoded))
+        encoded = b"".join(encode(at, stream, without_secrets(run)) for at, stream, run in runs)
     if len(encoded) < _WORTH_COMPRESSING:
         return encoded
     import zlib
@@ -82,15 +85,8 @@ def key_in(file_name: str) -> Key | None:
         return None
 
 
-def _without_job_masks(encoded: bytes) -> bytes:
-    from agentmem.redaction.job import job_secrets, parts_of
-
-    parts = {os.fsencode(part) for mask in job_secrets.masks() for part in parts_of(mask)}
-    if not parts:
-        return encoded
-    masked = []
-    for offset, stream, content in joined(decode(encoded)):
-        for part in sorted(parts, key=len, reverse=True):
-            content = content.replace(part, b"*" * len(part))  # so that no offset moves
-        masked.append(encode(offset, stream, content))
-    return b"".join(masked)
+def without_secrets(content: bytes) -> bytes:
+    """Stars out the values of secret variables and of a CI job's masks, so that no offset moves."""
+    for secret in map(os.fsencode, environment_secrets()):
+        content = content.replace(secret, b"*" * len(secret))
+    return content
