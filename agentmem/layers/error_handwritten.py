@@ -33,9 +33,9 @@ _BESIDE = {
 _NO_FIX_YET = {"", "-", "—", "?", "tbd", "todo", "none", "n/a", "unknown", "none yet", "pending"}
 _NEEDS_A_FIX = "has no Fix, Solution, Resolution or Workaround"
 
-_HEADING = re.compile(r" {0,3}(#{1,6})[ \t](.*)")
-_LABEL = re.compile(r"\s{0,8}(?:[-*+>] +|\d{1,3}\. +)?([^:]{1,50}):(?:\*\*|__)?(.*)")
-_NUMBERING = re.compile(r"(?:#?\d{1,4}[.):]|\[?\d{4}-\d\d-\d\d\]?:?)(?: +[-–—])? +")
+_HEADING = re.compile(r" {0,3}(#{1,6})\s(.*)")
+_LABEL = re.compile(r"\s{0,8}(?:[-*+>]\s+|\d{1,3}\.\s+)?([^:]{1,50}):(?:\*\*|__)?(.*)")
+_NUMBERING = re.compile(r"(?:#?\d{1,4}[.):]|\[?\d{4}-\d\d-\d\d\]?:?)(?:\s+[-–—])?\s+")
 
 
 class _Entry:

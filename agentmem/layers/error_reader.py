@@ -9,7 +9,7 @@ from agentmem.layers.error_file import GUIDE, TITLE, Shown, fix_id
 from agentmem.layers.error_handwritten import Handwritten, fence_of, unwrapped
 from agentmem.layers.layer import Document, paragraphs, stamp_in, tidy
 from agentmem.redaction import MASK, redact
-from agentmem.values.text import prose
+from agentmem.values.text import prose, without_colours
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ class Log(Document):
                 self.owners.update(dict.fromkeys(range(start, self._at), owner))
                 self._handwritten.end_paragraph()
             elif line != GUIDE and (line != TITLE or start):
-                self._handwritten.read(start, line, in_fence=bool(fence))
+                self._handwritten.read(start, without_colours(line), in_fence=bool(fence))
                 fence = fence_of(line, fence)
                 if line or fence or (remark and remark[-1]):
                     remark.append(line)

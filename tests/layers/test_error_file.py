@@ -26,7 +26,7 @@ What went wrong here before.
 - **Resolution:** stop the old dev server
 - **Date:** 2026-01-05
 
-### Tests share rows
+###\xa0Tests share rows
 **Fix**: clear the tables first
 
 Unrelated prose.
