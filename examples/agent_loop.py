@@ -69,7 +69,9 @@ async def work(task: str, memory: Memory, model: AsyncOpenAI, shop: httpx.AsyncC
 
     # "Sold out" is kept as the result. Otherwise a restart would try this hotel again, and might
     # get it on top of the one that was booked in its place.
-    @memory.once("book/{item}", idempotent=True, keep_errors=(SoldOut,))
+    # The check says "not yet", which lets an interrupted booking be sent again under its key.
+    # Unlike `idempotent`, it never repeats one that is done.
+    @memory.once("book/{item}", check=lambda: None, keep_errors=(SoldOut,))
     async def book(item: str) -> Booking:
         response = await shop.post("/book", json={"item": item}, headers=with_key())
         if response.status_code == 409:

@@ -101,9 +101,8 @@ def test_an_agent_that_is_killed_at_random_pays_and_books_nothing_twice(memory, 
         agents = Agents(server)
         while 0 not in statuses:
             assert len(statuses) < 60, statuses
-            # The first request of a start may be the repeat of the one that was cut off.
-            moment = chance.choice([(2, 0), (1, chance.uniform(0.001, 0.02))])
-            statuses.append(agents.run(*moment))
+            delay = chance.choice([0, chance.uniform(0.001, 0.02)]) if len(statuses) > 3 else 0
+            statuses.append(agents.run(chance.randint(1, 3), delay))
             assert statuses[-1] in (0, 75, -signal.SIGKILL)
             if statuses[-1] == 75:
                 assert server.bookings == []

@@ -8,7 +8,7 @@ from types import CodeType, FunctionType
 
 from agentmem.exceptions import BadInput
 from agentmem.redaction import MASK, is_secret_name
-from agentmem.steps.functions.identity import innermost, name_of
+from agentmem.steps.functions.identity import innermost, is_namespace, name_of
 from agentmem.values.json import MAX_MASKED, dump_json, mask_json
 from agentmem.values.text import one_line
 
@@ -82,8 +82,11 @@ def _typed(args: Sequence[Json], kwargs: Record) -> Json:
 
 
 def _other_object(value: object) -> Json:
-    from agentmem.steps.functions.plain import Unstorable
+    from agentmem.steps.functions.plain import Unstorable, to_json
 
+    if is_namespace(value):
+        options = {name: each for name, each in vars(value).items() if not is_secret_name(name)}
+        return to_json(options, _other_object, named=True)
     if callable(value) and hasattr(innermost(value), "__qualname__"):  # a function or a class
         return f"<{name_of(value)}>"
     if any(kind.__name__.endswith(_MEANS) for kind in type(value).__mro__):

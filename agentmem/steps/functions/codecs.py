@@ -98,11 +98,13 @@ def container_codec(kind: type, inner: list[Codec]) -> Codec | None:
     build: Any = list if kind in _ABSTRACT_LISTS else kind
     if build is list and first.load is from_json:
         return Codec(kind, from_json)
-    return Codec(
-        kind,
-        lambda stored: build(map(first.load, _expect(stored, list))),
-        lambda value: [first.dump(item) for item in value],
-    )
+
+    def dump(value: Any) -> list[Any]:
+        items = [first.dump(item) for item in value]
+        # A set's order differs between processes, and the same result must look the same.
+        return sorted(items, key=json.dumps) if isinstance(value, abc.Set) else items
+
+    return Codec(kind, lambda stored: build(map(first.load, _expect(stored, list))), dump)
 
 
 def _mapping(kind: type, keys: Codec, values: Codec) -> Codec:

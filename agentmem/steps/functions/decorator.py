@@ -11,6 +11,7 @@ from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from agentmem.exceptions import BadInput
+from agentmem.redaction import MASK, is_secret_name
 from agentmem.steps.functions.call import Call, checked, error_classes
 from agentmem.steps.functions.identity import name_of
 from agentmem.steps.functions.returns import Returns
@@ -53,6 +54,7 @@ class Declaration:
         if not any(each.kind == Parameter.VAR_KEYWORD for each in parameters.values()):
             self._refuse_other_names(self._ignored | _fields(template))
         self._is_method = next(iter(parameters), "") == "self" and "self" not in self._ignored
+        self._secrets = set(filter(is_secret_name, parameters))  # they may be rotated
         self._ignored |= {"self", "cls"} & set(list(parameters)[:1])
 
     def call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[str, Call]:
@@ -92,10 +94,15 @@ class Declaration:
             value = given.get(name, parameter.default)
             if name in self._ignored:
                 continue
+            if name in self._secrets and isinstance(value, str):
+                value = MASK
             if name not in given or _is_default(value, parameter.default):
                 is_in_place = False
             elif parameter.kind == Parameter.VAR_KEYWORD:
-                kwargs |= {key: value[key] for key in value if key not in self._ignored}
+                counted = [
+                    key for key in value if not (key in self._ignored or is_secret_name(key))
+                ]
+                kwargs |= {key: value[key] for key in counted}
             elif is_in_place and parameter.kind == Parameter.VAR_POSITIONAL:
                 args += value
             elif is_in_place and parameter.kind in _BY_POSITION:

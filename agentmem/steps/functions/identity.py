@@ -68,6 +68,11 @@ def name_of(function: object) -> str:
     return str(getattr(inner, "__qualname__", type(inner).__qualname__))
 
 
+def is_namespace(value: object) -> bool:
+    """A script's options, as argparse gives them."""
+    return type(value).__name__ in ("Namespace", "SimpleNamespace") and hasattr(value, "__dict__")
+
+
 @lru_cache(1024)
 def is_library(filename: str) -> bool:
     return any(part in filename for part in _LIBRARIES)
@@ -86,7 +91,7 @@ def _parts(function: Json, owner: str, depth: int) -> Iterator[tuple[str, object
             if isinstance(value, FunctionType | partial) and depth < _DEEPEST:
                 yield from _parts(value, f" in {label}", depth + 1)
             elif not is_secret_name(str(key)):
-                yield label, value
+                yield label, vars(value) if is_namespace(value) else value
         function = function.func
     receiver = getattr(function, "__self__", None)
     if receiver is not None and (_is_text_or_number(receiver) or _is_frozen(receiver)):
@@ -96,9 +101,12 @@ def _parts(function: Json, owner: str, depth: int) -> Iterator[tuple[str, object
     for name, value, is_global in _captured(inner):
         if is_secret_name(name):
             continue
+        where = f" of the function{owner}" if owner else ""
         if _is_text_or_number(value):
-            where = f" of the function{owner}" if owner else ""
             yield f"the captured variable {name}{where}", value
+        elif is_namespace(value):
+            for option, setting in _options_used(value, inner.__code__):
+                yield f"the captured variable {name}.{option}{where}", setting
         elif isinstance(value, FunctionType | partial) and value is not function:
             # A function that is called by its own name in the module is part of the code.
             is_code = is_global and getattr(value, "__name__", None) == name
@@ -106,6 +114,21 @@ def _parts(function: Json, owner: str, depth: int) -> Iterator[tuple[str, object
                 yield from _parts(value, f"{owner} in {name}", depth + 1)
             elif is_code:
                 yield f"the function{owner} in {name}", _Name(name_of(value))
+
+
+def _options_used(namespace: object, code: CodeType) -> Iterator[tuple[str, object]]:
+    """Those that the code names. If it names none, it hands them all on."""
+    options = vars(namespace)
+    for name in options.keys() & _names_in(code) or options.keys():
+        value = options[name]
+        items = value if isinstance(value, list) else [value]  # as nargs gives
+        if not is_secret_name(name) and all(map(_is_text_or_number, items)):
+            yield name, value
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = [_names_in(each) for each in code.co_consts if isinstance(each, CodeType)]
+    return set(code.co_names).union(*inner)
 
 
 def _shape(function: object) -> str:

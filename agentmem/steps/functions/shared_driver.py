@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 ENDED = "ended"  # with the runner's Ending
 RAISED = "raised"  # with the exception
+_LONGEST_PATIENCE = 0.003  # seconds for which a commit waits for others to join it
 _IDLE = 0.05  # seconds after which the thread ends; it must not keep the program from ending
 
 
@@ -98,13 +99,22 @@ class _Driver:
             self._jobs.put(job)
 
     def _serve(self) -> None:
-        writing: list[Job] = []
-        while jobs := writing + self._arrivals(wait=not writing):
-            writing = [job for job in jobs if _reaches_write(job)]
-            if writing:
-                results = write_together([(job.runner, job.write) for job in writing])
-                for job, result in zip(writing, results, strict=True):
-                    job.answer = result
+        written: list[Job] = []
+        patience, has_company = 0.0, False
+        while jobs := written + self._arrivals(wait=not written):
+            has_company |= len(jobs) > 1
+            written = [job for job in jobs if _reaches_write(job)]
+            if not written:
+                continue
+            if has_company:  # Those who have just got their answers are about to come back.
+                time.sleep(patience)
+                written += [job for job in self._arrivals(wait=False) if _reaches_write(job)]
+            began = time.monotonic()
+            results = write_together([(job.runner, job.write) for job in written])
+            for job, result in zip(written, results, strict=True):
+                job.answer = result
+            patience = min((time.monotonic() - began) / 8, _LONGEST_PATIENCE)
+            has_company = len(written) > 1
 
     def _arrivals(self, *, wait: bool) -> list[Job]:
         jobs = []

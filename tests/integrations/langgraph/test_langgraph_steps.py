@@ -108,6 +108,21 @@ def test_a_thread_whose_node_raised_has_failed_until_it_goes_on(saver, memory, d
     assert memory.doctor()["ok"]
 
 
+def test_a_node_that_format_1_left_halfway_finds_its_steps(saver, memory):
+    def mail():
+        return "sent now"
+
+    graph = graph_of(saver, lambda _: {"trail": [interrupt("Send?"), memory.step("mail", mail)]})
+    graph.invoke({"trail": []}, thread())
+    # Format 1 had no ticks, and kept a node's steps in the memory's own session.
+    memory.checkpoint("mail", data="sent then")
+    with saver._project.store.write("*"):
+        saver._project.store.execute("UPDATE steps SET tick = 0")
+    assert graph.invoke(Command(resume="yes"), thread())["trail"] == ["yes", "sent then"]
+    graph.invoke({"trail": []}, thread("new"))
+    assert graph.invoke(Command(resume="yes"), thread("new"))["trail"] == ["yes", "sent now"]
+
+
 def test_sent_tasks_and_subgraphs_stop_under_their_nodes_name(saver, memory):
     builder = StateGraph(Trail).add_node("review", graph_of(None, lambda _: interrupt("Fine?")))
     builder.add_conditional_edges(START, lambda state: [Send("review", state)] * 2)

@@ -2,6 +2,8 @@
 
 import asyncio
 import functools
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -38,6 +40,27 @@ def test_steps_side_by_side_run_once_and_share_commits(memory, monkeypatch):
     assert sorted(calls) == list(range(64))
     assert memory.resume()["done"] == 64
     assert len(commits) < 80
+
+
+WORKER = """
+import asyncio, os, random, resource, sys, agentmem
+resource.setrlimit(resource.RLIMIT_NOFILE, (256, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+effects = os.open("effects", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+async def work(item):
+    os.write(effects, b"%d\\n" % item)
+async def main(memory):
+    items = random.Random(sys.argv[1]).sample(range(400), 400)
+    sessions = [memory.in_session(name) for name in "ab"]
+    await asyncio.gather(*(sessions[n % 2].step(f"item/{n}", work, n, wait=True) for n in items))
+with agentmem.Memory() as memory:
+    asyncio.run(main(memory))
+"""
+
+
+def test_workers_that_race_for_more_steps_than_they_may_open_files_run_each_once(project):
+    workers = [subprocess.Popen([sys.executable, "-c", WORKER, seed]) for seed in "12"]
+    assert [worker.wait() for worker in workers] == [0, 0]
+    assert sorted(map(int, (project / "effects").read_text().split())) == list(range(400))
 
 
 def test_one_steps_refusal_does_not_touch_the_others_of_its_commit(memory):

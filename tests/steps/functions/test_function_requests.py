@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+from argparse import Namespace
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
@@ -18,6 +19,7 @@ import pytest
 from conftest import ROOT
 
 from agentmem import BadInput, NeedsDecision
+from agentmem.steps.functions.arguments import describe
 
 sqlite_only = pytest.mark.sqlite_only
 
@@ -41,6 +43,10 @@ def capturing(value):
     return lambda: send(value)
 
 
+def targeting(args):
+    return lambda: send(args.target)
+
+
 def capturing_secret(api_key):
     return lambda: send(api_key)
 
@@ -60,6 +66,9 @@ def capturing_secret(api_key):
         (capturing(Path("/tmp/a.csv")), capturing(Path("/tmp/b.csv")), "value differs"),
         (*(lambda to=to: send(to) for to in "ab"), "to differs"),
         (logged(capturing("a")), logged(capturing("b")), "value of the function in function"),
+        (*(targeting(Namespace(target=each)) for each in "ab"), "args.target differs"),
+        (*(capturing(Namespace(hosts=[each])) for each in "ab"), "value.hosts differs"),
+        (*(functools.partial(send, Namespace(to=each)) for each in "ab"), "argument 1"),
         ("a".upper, "b".upper, "the object of the method"),
     ],
 )
@@ -76,6 +85,7 @@ def test_another_request_is_refused(memory, first, second, said):
         (lambda: 1, lambda: 2),
         (capturing(object()), capturing(object())),
         (capturing([1]), capturing([1, 2])),
+        [targeting(Namespace(target="a", verbose=each)) for each in (True, False)],
         (capturing_secret("one"), capturing_secret("two")),
         (capturing("postgres://app:old-1@db/a"), capturing("postgres://app:new-2@db/a")),
         (capturing(f"{tempfile.mktemp()}/a"), capturing(f"{tempfile.mktemp()}/a")),
@@ -158,6 +168,14 @@ def test_a_failure_while_the_caller_handles_a_timeout_is_a_failure(memory):
         with pytest.raises(ValueError):
             memory.step("fallback", int, "x")
     assert memory.show("fallback")["status"] == "failed"
+
+
+@sqlite_only
+def test_plain_arguments_are_spelt_as_format_1_hashed_them():
+    args, kwargs = (1, "é", {"z": None, 2: (1.5,)}), {"to": True}
+    assert describe(functools.partial(send), args, kwargs)[0] == (
+        b'[true, [1, "\\u00e9", {"2": [1.5], "z": null}, {"to": true}]]'
+    )
 
 
 def ask(model, input=None):
@@ -252,6 +270,20 @@ def test_an_argument_that_its_parameter_calls_a_secret_is_not_shown(memory):
     memory.step("a", log_in, "bob", "open sesame")
     memory.once("b")(log_in)("bob", password="open sesame")
     assert {step["command"] for step in memory.tree()} == {'log_in("bob","[redacted]")'}
+
+
+@sqlite_only
+def test_options_count_as_arguments_and_a_rotated_secret_does_not(memory):
+    @memory.once("deploy")
+    def deploy(args, password, **headers):
+        return args.target
+
+    for secret in ("old", "new"):
+        assert (
+            deploy(Namespace(target="staging", token=secret), secret, api_key=secret) == "staging"
+        )
+    with pytest.raises(NeedsDecision, match="prod"):
+        deploy(Namespace(target="prod", token="new"), "new")
 
 
 @sqlite_only
