@@ -33,6 +33,10 @@ def python(program):
 CLIENTS = {
     "curl": ["curl", "-qfsS", "-m1", "-dx", "URL"],
     "curl in a script": ["sh", "-c", "curl -qf -m1 -dx URL || { echo failed >&2; exit 1; }"],
+    "curl in a pipeline": [
+        *("bash", "-o", "pipefail", "-c", 'curl -qfsS -m1 URL | "$0" -c "$1"'),
+        *(sys.executable, "import json, sys; json.load(sys.stdin)"),
+    ],
     "wget": ["wget", "--no-config", "-t1", "-T1", "-O-", "--post-data=x", "URL"],
     "urllib": python("import urllib.request as r; r.urlopen('URL', b'x', timeout=1).read()"),
     "requests": python("import requests; requests.post('URL', timeout=1).raise_for_status()"),
@@ -148,6 +152,9 @@ TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in <modu
         "Error: socket hang up\n    at a (n:1) {\n  code: 'ECONNRESET'\n}\nNode.js v20",
         "java.net.SocketTimeoutException: Read timed out\n" + "\tat a.B.c(B.java:1)\n" * 30,
         "make: *** [Makefile:2: upload] Killed",
+        "make: *** [Makefile:2: upload] Error 28",
+        f"{TRACEBACK}subprocess.CalledProcessError: Command '['curl', '-s', 'x']' returned "
+        "non-zero exit status 52.",
         f"{TRACEBACK}subprocess.TimeoutExpired: Command '['send']' timed out after 5 seconds",
         f"{TRACEBACK}TimeoutError\n\nThe above exception was the direct cause of the following "
         f"exception:\n\n{TRACEBACK}app.UploadFailed: no luck",
@@ -169,6 +176,7 @@ def test_outputs_that_end_on_a_lost_answer(output):
         "read timed out\n" + "went on\n" * 10 + "error: no such bucket",
         "FAILED test_a.py::test_slow - TimeoutError: timed out\n=== 1 failed, 2 passed in 3.1s ===",
         "error: unknown option --read-timeout=5",
+        "make: *** [Makefile:2: upload] Error 2",
         "error: 504 rows are missing",
         "ERROR 1205 (HY000): Lock wait timeout exceeded; try restarting transaction",
         f"{TRACEBACK}TimeoutError: timed out\n{TRACEBACK}KeyError: 'id'",

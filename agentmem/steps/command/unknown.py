@@ -65,6 +65,12 @@ _LOST = "|".join((
     "died with <signals", r"exit (?:status|code):? (?:124|137|143)\b", "signal: (?:killed|termin)",
     r"\*\*\* \[.*\] (?:killed|terminated|segmentation fault|error (?:124|137|139|143)\b)",
 ))  # fmt: skip
+# Each of those holds one of these. Most output has none, and is spared the compiling.
+_CLUES = (
+    "time", "conn", "clos", "pipe", "socket", "hung up", "eof", "deadline", "incomplete", "chunk",
+    "protocol", "httpx", "empty reply", "no data", "gone away", "respond", "curl", "504", "524",
+    "signal", "exit status", "exit code", "***",
+)  # fmt: skip
 # These do not say when it happened, so a line about connecting explains them. git's and scp's words
 # follow those of ssh, and a client wraps a timeout in connecting in exceptions of its own.
 _VAGUE = "|".join((
@@ -99,20 +105,18 @@ def why_unknown(words: Sequence[str], status: int, output: str) -> str | None:
         return f"ended by {signals.name_of(number)} (exit status {128 + number})"
     if status == _TIMEOUT:
         return f"exit status {_TIMEOUT}, a timeout"
-    if not status:
+    meaning = _meaning(words, status) or _reported_meaning(output)
+    if not status or not (meaning or _has_clue(output)):
         return None
     is_lost, line = _cause(output)
-    if is_lost is not None:
-        return _quoted(line) if is_lost else None
-    for client in _clients_in(words):
-        if meaning := _CLIENTS[client].get(status):
-            return f"exit status {status}, which from {client} means {meaning}"
-    return None
+    if is_lost is None:
+        return meaning
+    return _quoted(line) if is_lost else None
 
 
 def lost_answer(output: str) -> str | None:
     """The line on which `output` ends, if that is a timeout or a lost connection."""
-    is_lost, line = _cause(output)
+    is_lost, line = _cause(output) if _has_clue(output) else (None, "")
     return _quoted(line) if is_lost else None
 
 
@@ -127,6 +131,29 @@ def parse_statuses(codes: str | int) -> Container[int]:
             raise BadInput(f"--unknown-on takes any, or statuses such as 1,20-29, not {codes!r}")
         statuses.update(range(low, high + 1))
     return statuses
+
+
+def _meaning(words: Sequence[str], status: int) -> str | None:
+    if any(status in statuses for statuses in _CLIENTS.values()):
+        for client in _clients_in(words):
+            if meaning := _CLIENTS[client].get(status):
+                return f"exit status {status}, which from {client} means {meaning}"
+    return None
+
+
+def _reported_meaning(output: str) -> str | None:
+    """That of a status which make or Python's `subprocess` reports at the end of the output."""
+    for line in output[-4000:].splitlines()[-_LAST_LINES:]:
+        if "*** [" in line and (found := re.search(r"\] Error (28|52|55|56)$", line)):
+            return _meaning(["curl"], int(found[1]))  # make names no program, but few others end so
+        if "non-zero" in line and (found := re.search(r"Command (.*) returned .* (\d+)\.", line)):
+            return _meaning(re.findall(r"[\w./-]+", found[1]), int(found[2]))
+    return None
+
+
+def _has_clue(output: str) -> bool:
+    lowered = output[-_LOOKED_AT:].lower()
+    return any(clue in lowered for clue in _CLUES)
 
 
 def _cause(output: str) -> tuple[bool | None, str]:
@@ -149,8 +176,11 @@ def _candidates(lines: list[str]) -> list[str]:
         return []
     end, chain = _last_chain(lines)
     if end < telling[0]:
-        return [lines[at] for at in reversed(telling)]
-    return [lines[at] for at in reversed(telling) if at > end] + chain[::-1]
+        end, chain = -1, []
+    # In a pipeline, curl's words stand above those of the program that choked on its output.
+    unindented = [line for line in lines if line[:1].strip()][-3 * _LAST_LINES :]
+    from_curl = [line for line in unindented if line.startswith("curl: (")][-1:]
+    return [lines[at] for at in reversed(telling) if at > end] + chain[::-1] + from_curl
 
 
 def _last_chain(lines: list[str]) -> tuple[int, list[str]]:
