@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import errno
 import os
-import select
 import time
 
 from agentmem.process import family as families
 from agentmem.process import listing, signals
 from agentmem.process.spawning import spawn
+from agentmem.process.waiting import Waiting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class Child:
         """As `run`, for a worker thread. The main thread calls `pass_on`."""
         # Whoever inherits the lease inherits this pipe too, and it closes when the last one ends.
         witness, witness_inlet = os.pipe()
-        self._waiting = _Waiting([*self._open])
+        self._waiting = Waiting([*self._open])
         try:
             try:
                 pid = self._start(witness_inlet)
@@ -267,36 +267,6 @@ class Child:
         pids = listing.pids_after(pid) if is_recent else listing.all_pids()
         others = [each for each in pids if each not in _running]
         return bool(others and self.family.members(others))
-
-
-class _Waiting:
-    """Linux's epoll names descriptors in the order in which they became ready, as a log needs."""
-
-    def __init__(self, descriptors: list[int]) -> None:
-        self._poll = select.epoll() if hasattr(select, "epoll") else select.poll()
-        self._unit = 1 if hasattr(select, "epoll") else 1000
-        self._descriptors: set[int] = set()
-        for descriptor in descriptors:
-            self.add(descriptor)
-
-    def add(self, descriptor: int) -> None:
-        self._poll.register(descriptor, select.POLLIN)
-        self._descriptors.add(descriptor)
-
-    def remove(self, descriptor: int) -> None:
-        self._poll.unregister(descriptor)
-        self._descriptors.remove(descriptor)
-
-    def keep(self, descriptor: int, *, wanted: bool) -> None:
-        if wanted != (descriptor in self._descriptors):
-            (self.add if wanted else self.remove)(descriptor)
-
-    def wait(self, seconds: float) -> list[int]:
-        return [descriptor for descriptor, _ in self._poll.poll(max(seconds, 0) * self._unit)]
-
-    def close(self) -> None:
-        if hasattr(self._poll, "close"):
-            self._poll.close()
 
 
 def _exit_sign(pid: int) -> int | None:

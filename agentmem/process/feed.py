@@ -14,6 +14,7 @@ import stat
 import sys
 import time
 
+from agentmem.process import listing
 from agentmem.process.family import Family
 from agentmem.process.spawning import Standby
 
@@ -175,6 +176,14 @@ class Feed:
                 _poll(source, select.POLLIN, _LATEST)
             elif feed._inlet is not None:
                 time.sleep(delay)
+
+
+def is_possible() -> bool:
+    """It takes Linux, and a Python that was built with ctypes."""
+    from importlib.machinery import BuiltinImporter, PathFinder
+
+    finders = (BuiltinImporter, PathFinder)
+    return listing.HAS_PROC and any(finder.find_spec("_ctypes") for finder in finders)
 
 
 def unread_in(pipe: int) -> int:

@@ -56,10 +56,11 @@ def now() -> float:
 @cache
 def machine() -> str:
     """The same for all who see the same process ids: on Linux, one boot of one container."""
+    if boot := _read("/proc/sys/kernel/random/boot_id"):
+        return boot[:8].decode() + _target_of("/proc/self/ns/pid").strip("pid:[]")
     from zlib import crc32
 
-    boot = _read("/proc/sys/kernel/random/boot_id") or os.fsencode(os.uname().nodename)
-    return f"{crc32(boot + _target_of('/proc/self/ns/pid').encode()):x}"
+    return f"{crc32(os.fsencode(os.uname().nodename)):x}"
 
 
 def process(pid: int) -> Process | None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import stat
 import sys
+from itertools import chain
 
 from agentmem.process import listing
 from agentmem.process.spawning import NOWHERE
@@ -171,9 +172,9 @@ class _File(Stdin):
 
 
 class _Spooled(_File):
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, taken: Iterable[bytes] = ()) -> None:
         self._spool = Spool(folder)
-        while piece := _read(_PIECE):
+        for piece in chain(taken, iter(lambda: _read(_PIECE), b"")):
             self._spool.add(piece)
             if not self._spool.is_whole:
                 raise OSError(0, "there is no room to keep it", "stdin")
@@ -184,6 +185,8 @@ class _Spooled(_File):
 class _Pipe(Stdin):
     def __init__(self, folder: str) -> None:
         self._taken = Spool(folder, MOST_KEPT)  # out of the pipe, and owed to the next attempt
+        self._folder = folder
+        self._whole: _Spooled | None = None
         self._verdicts: dict[str, bool] = {}
         self._feed: Feed | None = None
         self._digest: blake2b | None = None
@@ -202,19 +205,24 @@ class _Pipe(Stdin):
             while _read(_PIECE):  # it was settled that other content is of no matter
                 pass
 
-    def begin(self, *, may_retry: bool) -> Feed | None:
+    def begin(self, *, may_retry: bool) -> int | Feed | None:
         from agentmem.process import feed
 
         self._keeps, self._digest, self._size, self._feed = may_retry, None, 0, None
-        if self._taken.size or (listing.HAS_PROC and not feed.has_ended(0)):
+        if (self._taken.size or not feed.has_ended(0)) and feed.is_possible():
             self._feed = feed.Feed(0, self._taken, self._note)
-        else:
-            self._unread = feed.unread_in(0) if feed.is_closed(0) else None
-        return self._feed
+            return self._feed
+        if self._taken.size:  # it was compared with what another system recorded
+            self._whole = self._whole or _Spooled(self._folder, self._taken)
+            return self._whole.begin(may_retry=may_retry)
+        self._unread = feed.unread_in(0) if feed.is_closed(0) else None
+        return None
 
     def end(self, salt: Callable[[], str]) -> Reading | None:
         from agentmem.process import feed
 
+        if self._whole:
+            return self._whole.end(salt)
         if self._feed:
             ended = self._feed.finish()
             self.can_be_given = self._taken.is_whole

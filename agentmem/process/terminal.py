@@ -10,11 +10,11 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
+import select
 import termios
 
 from agentmem.process import signals
 from agentmem.process.streams import Stream, write_all
-from agentmem.process.system import wait_for
 
 TerminalTrouble = termios.error
 _OUTPUT_MODES, _LOCAL_MODES = 1, 3  # places in the list that `tcgetattr` gives
@@ -78,7 +78,7 @@ class TerminalStream(Stream):
             os.killpg(os.getpgrp(), signals.WINDOW_CHANGED)
 
     def _pass_keys(self) -> None:
-        if wait_for(self.sink, 0, read=True, write=False):
+        if select.select([self.sink], [], [], 0)[0]:
             write_all(self.source, os.read(self.sink, 1024))
 
 

@@ -1,6 +1,7 @@
 """No attempt starts while a process of an earlier one lives."""
 
 import os
+import select
 import shutil
 import subprocess
 import sys
@@ -95,6 +96,7 @@ def test_processes_are_found_where_the_system_hides_their_environment(memory, mo
     monkeypatch.setattr(listing, "HAS_PROC", False)
     monkeypatch.setattr(listing.Process, "environment", lambda _: None)
     monkeypatch.delattr(os, "pidfd_open")
+    monkeypatch.delattr(select, "epoll")
     # It leaves our group, so it is known only for having been seen while its parent lived.
     command = wrapper(f"{QUIET}, start_new_session=True", "time.sleep(2); os._exit(1)")
     assert memory.run("a", command)["exit_code"] == 1

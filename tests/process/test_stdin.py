@@ -127,6 +127,14 @@ agentmem.Memory().run("a", ["sh", "-c", "wc -c >> got; exit 1"], retries=1, retr
     assert Path("got").read_text().split() == ["1000"]
 
 
+def test_a_pipe_that_linux_recorded_is_given_whole_on_another_system(cli):
+    cli("run", "a", "--", "cat", stdin="old")
+    program = """import agentmem.process.listing
+agentmem.process.listing.HAS_PROC = False
+agentmem.Memory().run("a", ["cat"], idempotent=True)"""
+    assert subprocess.check_output([sys.executable, "-c", program], input=b"another") == b"another"
+
+
 def test_a_pipe_that_nobody_closes_holds_up_neither_a_run_nor_a_skip(cli):
     for _ in range(2):
         assert cli.start("run", "a", "--", "true", stdin=subprocess.PIPE).wait(60) == 0
