@@ -304,7 +304,7 @@ def _open_again(descriptor: int) -> int | None:
 
 
 def _digest_of(pieces: Iterable[bytes] = ()) -> blake2b:
-    from hashlib import blake2b
+    from _blake2 import blake2b  # `hashlib` would spend milliseconds on loading OpenSSL
 
     digest = blake2b(digest_size=16)
     for piece in pieces:
