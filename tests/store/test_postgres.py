@@ -156,7 +156,7 @@ def test_a_deadlock_is_busy_for_one_writer_and_undoes_all_its_work(stores):
 
     def cross(store, first, second):
         with store.write(first):
-            store.insert("removed", {"id": first})
+            store.insert("removed", {"id": first}, "RETURNING id")
             together.wait()
             with store.write(second):
                 return first

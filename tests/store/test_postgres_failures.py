@@ -124,7 +124,7 @@ def test_a_runner_that_is_cut_off_is_not_doubled_and_comes_back(memory, proxy, s
     failure(proxy)
     becomes(memory, "interrupted")
     memory.checkpoint("job", status="started", data="a cursor settles nothing")
-    with pytest.raises(NeedsDecision, match="lost its connection"):
+    with pytest.raises(NeedsDecision, match="went silent"):
         memory.run("job", JOB, check="false")
     proxy.mend()
     becomes(memory, "running")

@@ -22,7 +22,7 @@ def as_guest(project, monkeypatch):
     numbers = f"{os.major(device)}:{os.minor(device)}"
     Path("mounts").write_text(f"36 35 {numbers} / {project} rw - virtiofs share rw\n")
     monkeypatch.setattr(system, "MOUNTS", "mounts")
-    monkeypatch.setattr("agentmem.store.sqlite.store._is_on_a_local_disk", lambda _: False)
+    monkeypatch.setattr("agentmem.store.sqlite.store.is_on_a_local_disk", lambda _: False)
     monkeypatch.setattr(sharing, "side_of", lambda _: "guest")
     monkeypatch.setattr(sharing, "BEAT", 0.05)
     monkeypatch.setattr(sharing, "_SILENCE", 1000)

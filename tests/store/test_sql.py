@@ -2,9 +2,11 @@ import csv
 import io
 import json
 import re
+import subprocess
 
 import pytest
 from conftest import ROOT
+from read_only_folder import read_only
 
 from agentmem.store.views import views
 from agentmem.upkeep.query import query_rows
@@ -28,6 +30,17 @@ def test_csv_holds_no_live_formula_and_keeps_numbers(memory, cli):
     header, row = csv.reader(io.StringIO(answer))
     assert header[0] == "'=name"
     assert row == ["-7", *(f"'{cell}" for cell in formulas), *plain]
+
+
+@pytest.mark.sqlite_only
+def test_a_worktree_queries_the_memories_of_a_read_only_main_checkout(cli, project, monkeypatch):
+    git = ["git", "-c", "user.name=a", "-c", "user.email=a@example.com"]
+    for words in ("init -q", "commit -q --allow-empty -m first", "worktree add -q ../linked"):
+        subprocess.run([*git, *words.split()], check=True)
+    cli("remember", "We use pnpm")
+    monkeypatch.chdir("../linked")
+    with read_only(project) as attempt:
+        assert attempt("sql SELECT(text)FROM(memories)").stdout == "We use pnpm\n"
 
 
 def test_columns_of_one_name_are_all_kept(memory):

@@ -7,7 +7,7 @@ import sqlite3
 from functools import cached_property
 
 from agentmem.exceptions import AgentmemError, Busy, StoreError
-from agentmem.process.system import disk_is_full, sync_to_disk
+from agentmem.process.system import disk_is_full, is_on_a_local_disk, sync_to_disk
 from agentmem.store.base import FORMAT, Damaged, Store
 from agentmem.store.sqlite.connections import (
     SETTINGS,
@@ -213,7 +213,7 @@ class SqliteStore(Store):
     def _take_turn(self, *, creating: bool) -> None:
         """Refuse a network file system, and wait for our turn at a folder that a host shares."""
         is_guest = False
-        if creating or not _is_on_a_local_disk(self.path):
+        if creating or not is_on_a_local_disk(self.path):
             from agentmem.store.sqlite.mounts import check_mount
 
             is_guest = check_mount(self.folder.path, creating=creating)
@@ -267,11 +267,6 @@ class SqliteStore(Store):
             sync_to_disk(os.path.dirname(self.folder.path))
         except (OSError, sqlite3.DatabaseError) as error:
             raise StoreError(f"cannot create {self.path}: {error}") from None
-
-
-def _is_on_a_local_disk(path: str) -> bool:
-    """Other file systems have no device, and only for them is the list of mounts worth reading."""
-    return os.major(os.stat(path).st_dev) != 0
 
 
 def _finds_nothing_in_empty_tables(sql: str) -> bool:
