@@ -136,6 +136,8 @@ class Hook:
         from agentmem.integrations.agents.handoffs import take_over_after_crash
 
         self._journal.delete_expired()
+        if self._event.text("source") == "compact" and self._journal.shown(self._event.reader):
+            self._journal.forget_stops(self._event.reader)  # the agent has forgotten them too
         if self._event.conversation:
             take_over_after_crash(self._folder, self._journal, self._event.conversation)
 
@@ -234,7 +236,7 @@ class Hook:
         if not project or os.path.isdir(cwd):
             os.chdir(cwd)
             folder = Folder(self._dir, to_stderr)
-            if not project or folder.exists():
+            if not project or folder.exists() or folder.worktree:
                 return cwd, folder
         os.chdir(project)
         return cwd, Folder(self._dir, to_stderr)

@@ -78,7 +78,9 @@ class Call:
 class Journal:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self.store = PersonalStore(folder, "conversations.db", _SCHEMA)
+        # A conversation may move between worktrees, and a release is the same from each.
+        home = folder.worktree.shared.folder if folder.worktree else folder
+        self.store = PersonalStore(home, "conversations.db", _SCHEMA)
 
     def delete_expired(self) -> None:
         before = time.time() - KEPT
@@ -139,6 +141,9 @@ class Journal:
     def record_shown(self, reader: str, item: str, call_id: str = "") -> None:
         sql = "INSERT OR IGNORE INTO shown VALUES (?, ?, ?, ?)"
         self.store.write(sql, reader, item, call_id, time.time())
+
+    def forget_stops(self, reader: str) -> None:
+        self.store.write("DELETE FROM shown WHERE reader = ? AND item LIKE 'call:%'", reader)
 
     # Commands that failed, until they pass
 

@@ -31,6 +31,7 @@ class Command:
         self.variables: dict[str, str] = {}  # those that are set in front of it
         self.stdin = ""  # a here-document's text
         self.stdin_file = ""
+        self.stdout_file = ""
         self.by_xargs = False  # so it gets more words than we can see
         self.then = ""  # the operator that follows it
 
@@ -60,6 +61,8 @@ def _drop_launchers(command: Command) -> None:
     while at < len(words):
         name, equals, value = words[at].partition("=")
         program = os.path.basename(words[at])
+        if program.startswith("python3."):
+            program = "python3"
         two_words = " ".join([program, *words[at + 1 : at + 2]])
         launcher = two_words if two_words in _LAUNCHERS else program
         if equals and name.isidentifier():
@@ -150,6 +153,8 @@ class _Reader:
             self._awaited.append((command, word))
         elif redirection == "<":
             command.stdin_file = word
+        elif redirection in (">", ">>", ">|") and word != "/dev/null":
+            command.stdout_file = word
 
     def _read_here_documents(self) -> None:
         for command, end in self._awaited:

@@ -154,3 +154,39 @@ def test_it_works_without_the_projects_store(memory):
 def test_it_can_be_left_off():
     agent = Conversation(off=["guard"])
     assert agent.shell(OPEN, URL) == agent.shell(OPEN, URL) == Conversation().shell(OPEN) == ""
+
+
+def test_a_stop_that_a_compaction_made_the_agent_forget_is_made_again():
+    Conversation().shell(OPEN, URL)
+    agent = Conversation()
+    assert STOPPED in agent.shell(OPEN)
+    agent.start("compact")
+    assert STOPPED in agent.shell(OPEN)
+
+
+def test_a_release_is_the_same_from_every_worktree(tmp_path):
+    git = "git -c user.name=a -c user.email=a@example.com"
+    script = f"git init -q a; cd a; {git} commit -q --allow-empty -m s; git worktree add -q ../b"
+    subprocess.run(script, shell=True, check=True, cwd=tmp_path)
+    line = "gh release create v1 -R acme/shop"
+    Conversation(cwd=str(tmp_path / "b")).shell(line)
+    assert STOPPED in Conversation(cwd=str(tmp_path / "a")).shell(line)
+
+
+@pytest.mark.parametrize(
+    ("first", "status", "second"),
+    [
+        ("cat users | xargs -n1 mail -s Hi", 123, None),
+        ('gh release create "v$(cat VERSION)" -n A', 0, 'gh release create "v$(cat VERSION)" -n B'),
+        ("gh issue create -t 'No $HOME' -b A", 0, "gh issue create -t 'No $HOME' -b B"),
+        ("npm publish", 0, "npm view shop version; npm publish"),
+        ("npm publish", 0, 'echo "Publishing this version" && npm publish'),
+        ("gh pr comment 5 -F c.md", 0, "echo Posting; gh pr comment 5 -F c.md"),
+        ("cat >c.md <<EOF\nLGTM\nEOF\ngh pr comment 5 -F c.md", 0, "gh pr comment 5 -F c.md"),
+        ("python3.11 -m twine upload dist/*", 0, None),
+    ],
+)
+def test_repeats_as_agents_write_them(first, status, second):
+    Path("c.md").write_text("LGTM\n")
+    Conversation().shell(first, "some output", status)
+    assert STOPPED in Conversation().shell(second or first)

@@ -48,9 +48,13 @@ def actions_in_line(
         elif not any(word in _REHEARSALS for word in command.words):
             invocation = Invocation(commands, at, cwd, variables, has_run)
             if action := _known_action(invocation) or _added_action(invocation, patterns):
-                if command.by_xargs or _depends_on_shell(action):
+                in_loop = any(each.program in ("for", "read") for each in invocation.earlier)
+                if command.by_xargs or (in_loop and _depends_on_shell(action)):
                     action.target.append(line.split())
-                action.decides_status = command is commands[-1] and command.then != "&"
+                # When xargs fails, its other items have gone through.
+                action.decides_status = (
+                    command is commands[-1] and command.then != "&" and not command.by_xargs
+                )
                 actions.append(action)
     return actions
 

@@ -74,9 +74,15 @@ class Invocation:
         """What stands for the text that the command will find in a file, or with `-` on stdin."""
         if name == "-":
             return self.stdin()
-        written = [command.stdin for command in self.earlier if command.stdin]
-        if written or any(command.program in ("echo", "printf") for command in self.earlier):
-            # The line may write the file first, so what is on the disk now says nothing.
+        writers = [
+            command
+            for command in self.earlier
+            if command.stdout_file == name or (command.program == "tee" and name in command.words)
+        ]
+        # If the line writes the file first, what is on the disk now says nothing.
+        if len(writers) == 1 and writers[0].words == ["cat"] and writers[0].stdin:
+            return writers[0].stdin
+        if writers:
             return str([[*command.words, command.stdin] for command in self.earlier])
         return self.read(name) or name
 

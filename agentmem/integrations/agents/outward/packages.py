@@ -25,6 +25,10 @@ _OTHER_OPTIONS = """
     --features --config-file --new-version -x
 """
 _WITH_VALUES = " ".join([*_FOLDER_OPTIONS, *_MEMBER_OPTIONS, *_REGISTRY_OPTIONS, _OTHER_OPTIONS])
+_LOOKS = (
+    "cat", "grep", "jq", "head", "ls", "echo", "test", "node -p", "npm view", "npm info",
+    "npm show", "npm pkg get", "pnpm view", "pip index",
+)  # fmt: skip
 _GRADLE_FILES = ("gradle.properties", "build.gradle", "build.gradle.kts")
 _PYTHON = ("twine", "uv", "poetry", "hatch", "flit", "pdm")
 _JAVA = ("mvn", "mvnw", "gradle", "gradlew")
@@ -103,11 +107,15 @@ def _may_change_version(call: Invocation) -> bool:
         if command.program == "git":
             if {"checkout", "switch", "pull"} & {*command.words}:
                 return True
-        elif command.program not in ("cat", "grep", "jq", "head"):
-            text = " ".join([*command.words, command.stdin]).lower()
+        elif command.stdout_file or not _only_looks(command.words):
+            text = " ".join([*command.words, command.stdin, command.stdout_file]).lower()
             if re.search(r"(?<!-)version|bump|package\.json|\.toml", text):
                 return True
     return False
+
+
+def _only_looks(words: list[str]) -> bool:
+    return not words or any(words[: len(each)] == each for each in map(str.split, _LOOKS))
 
 
 def _package(call: Invocation, folder: str, operands: list[str]) -> Package:
