@@ -24,6 +24,8 @@ class Way:
         from shlex import join
 
         options = self.options | {"dir": dir} if dir and self.command else self.options
+        options = dict(options)
+        program = options.pop("command", None)  # what `job` or `run` is to start
         words = []
         for name, given in options.items():
             flag = "--" + name.replace("_", "-")
@@ -32,6 +34,8 @@ class Way:
         if not self.command:
             return f"add {join(words)}"
         arguments = [str(argument) for argument in self.arguments]
+        if isinstance(program, list):
+            return join(["agentmem", self.command, *arguments, *words, "--", *program])
         if any(argument.startswith("-") for argument in arguments):
             return join(["agentmem", self.command, *words, "--", *arguments])
         return join(["agentmem", self.command, *arguments, *words])

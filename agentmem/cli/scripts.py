@@ -125,10 +125,10 @@ def _report(call: Call, fan_out: Each, result: EachResult) -> Iterator[str]:
             yield f"  {call.as_command(Way('', 'logs', group['names'][0], session=session))}"
     if more_groups := result["failures"][_GROUPS:]:
         yield f"and {counted(len(more_groups), 'other error')}: see agentmem errors"
-    if result["undecided"]:
+    if result["undecided"] > fan_out.tally.done_elsewhere:
         for purpose, word in (
-            ("all of those happened:", "done"),
-            ("all are to run again:", "failed"),
+            ("count those as done:", "done"),
+            ("run those again:", "failed"),
         ):
             way = Way(purpose, "settle", prefix=fan_out.prefix, **{word: True}, session=session)
             yield f"{purpose:24}{call.as_command(way)}"

@@ -36,11 +36,11 @@ class StepObserver(Observer):
         self._announce(step, error)
         return {"error": error["title"], "fingerprint": error["fingerprint"]}
 
-    def passed(self, step: Step, work: Work, fingerprint: str) -> None:
+    def passed(self, step: Step, work: Work, fingerprint: str, is_retry: bool) -> None:
         from agentmem.layers.failures import Failures
 
         command = work.words or [work.shown]
-        context: Context = {"command": command, "started": step.started}
+        context: Context = {"command": command, "started": step.started, "is_retry": is_retry}
         Failures(self._files).passed(fingerprint, self._session, step.name, context)
 
     def _announce(self, step: Step, error: ErrorResult) -> None:

@@ -38,21 +38,24 @@ class Checkout:
         """The working folder."""
         if not self.holds(self.here):
             return _without_temp(self.here)
-        parts = [_TEMP if _is_temp_name(part) else part for part in self.name(self.here).split("/")]
+        parts = [
+            _TEMP if _is_temp_name(part) else part for part in self._from_root(self.here).split("/")
+        ]
         return os.path.normpath(os.path.join(self._repository, *parts))
 
     def holds(self, path: str) -> bool:
         return bool(self.root) and _holds(self.root, path)
 
     def name(self, path: str) -> str:
-        """A path from the project's root, or else in full."""
+        """A path from the temp folder that we work in or the project's root, or else in full."""
         full = os.path.normpath(os.path.join(self.here, path))
-        for root in self._spellings:
-            if _holds(root, full):
-                return full[len(root) + 1 :] or "."
-        return full
+        if self._temp and _holds(self._temp, full):
+            return _TEMP + full[len(self._temp) :]
+        return self._from_root(full)
 
     def path(self, name: str) -> str:
+        if self._temp and name.startswith(_TEMP):
+            return self._temp + name.removeprefix(_TEMP)
         return os.path.join(self.root, name)
 
     def portable(self, text: str) -> str:
@@ -66,8 +69,24 @@ class Checkout:
 
     def is_temporary(self, value: str) -> bool:
         if self.portable(value).startswith(_ROOT):
-            return any(map(_is_temp_name, self.name(value).split("/")))
+            return any(map(_is_temp_name, self._from_root(value).split("/")))
         return _without_temp(value) != value
+
+    def _from_root(self, full: str) -> str:
+        for root in self._spellings:
+            if _holds(root, full):
+                return full[len(root) + 1 :] or "."
+        return full
+
+    @cached_property
+    def _temp(self) -> str | None:
+        """The folder made by `mktemp` in which the working folder lies, if there is one."""
+        folder = self.here
+        while folder != self.root and folder != os.path.dirname(folder):
+            if _is_temp_name(os.path.basename(folder)):
+                return None if _holds(folder, self.root) else folder
+            folder = os.path.dirname(folder)
+        return None
 
 
 def checkout_of(memory: str) -> Checkout:
@@ -113,4 +132,5 @@ def _is_temp_name(name: str) -> bool:
     """As `mktemp` and Python's `tempfile` make them."""
     if name.startswith("tmp."):
         return len(name) >= 10 and name[4:].isalnum()
-    return len(name) == 11 and name.startswith("tmp")
+    is_word = "_" in name[3:5] and not any(map(str.isdigit, name))  # tmp_reports
+    return len(name) == 11 and name.startswith("tmp") and not is_word

@@ -9,7 +9,7 @@ from agentmem.process.system import host_name
 from agentmem.steps import lineage, rules
 from agentmem.steps.inputs import as_list, given_fields
 from agentmem.steps.model import DONE, FAILED, RESULT_CUT, UNKNOWN, Step
-from agentmem.steps.request import Request, still_compared
+from agentmem.steps.request import Request
 from agentmem.steps.scope import conversation, is_number, note_age, refuse_number
 from agentmem.store.leases import ALIVE, SILENT
 from agentmem.values import ABSENT
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from agentmem.exceptions import NeedsDecision
     from agentmem.steps.ledger import Ledger, Place
     from agentmem.steps.options import StepOptions
-    from agentmem.steps.outputs import Outputs
+    from agentmem.steps.outputs import Listing, Outputs
     from agentmem.steps.work import Outcome, Work
     from agentmem.values import Json, Record
 
@@ -52,6 +52,7 @@ class Claim:
         self.fan_began: int | None = None  # a tick: later steps went on without this new item
         self.is_retry = False  # of an attempt that this very claim made
         self.facts = rules.Facts()
+        self.watched: list[tuple[Step, Listing]] = []  # earlier outputs, as an attempt finds them
         self.place: Place
         self.call: Record  # as the latest attempt recorded it
         self.reads_files = bool(
@@ -60,7 +61,6 @@ class Claim:
         self._seen: tuple[int, str] | None = None  # the step to which the facts belong
         self._own = 0  # the number of our last attempt, which needs no comparing
         self._key = ""
-        self._altered = False
 
     @property
     def outputs(self) -> Outputs:
@@ -116,19 +116,20 @@ class Claim:
         changes = self.request.changes(step, self.fields.get("input"))
         if step.status == DONE and self.output_names:
             changes += self.outputs.lost(step, self.output_names, counting_kept=True)
-        facts.changes = still_compared(step, changes)
+        facts.changes = rules.still_compared(step, changes)
+        facts.settled = [change for change in changes if change not in facts.changes]
         if step.call and (place.session.changed > step.tick or step.enclosing or self.after):
             from agentmem.steps.staleness import causes
 
             facts.causes = causes(self.ledger.table, place.session.changed, step, self.after)
         if step.status == DONE:
             note_age(self.ledger, facts, step)
+            if "left_open" in step.called:
+                nested = self.ledger.table.nested(step, telling=True)
+                facts.left_open = next(filter(rules.needs_decision, nested), None)
             facts.not_kept = step.cut > (RESULT_CUT if self.options.get("no_replay") else 0)
         facts.compared = True
-        decision = rules.decide(step, self.options, facts)
-        if decision[0] == rules.RUN and step.status == DONE and step.outputs:
-            self._altered = self.outputs.were_altered(step)
-        return decision
+        return rules.decide(step, self.options, facts)
 
     def begin(self, fields: Record) -> tuple[Step, Callable[[], None]]:
         """Add the next attempt, as `Ledger.add_unnumbered` does."""
@@ -138,8 +139,8 @@ class Claim:
         if self.output_names:
             added["outputs"] = json.dumps(dict.fromkeys(self.output_names))
         self.ledger.create(place.session)
-        if self.options.get("keep_outputs") and not place.session.keeps:
-            self.ledger.table.update_session(place.session, {"keeps": 1})
+        if self.output_names and not place.session.has_outputs:
+            self.ledger.table.update_session(place.session, {"has_outputs": 1})
         if self.after and not previous:
             self._mention_unknown_names()
         return self.ledger.add_unnumbered(place, added, self.options.get("parent"))
@@ -149,7 +150,11 @@ class Claim:
         step = self.place.newest
         fields = verdict.fields | {"status": DONE, "error": None, "exit_code": None}
         if step and step.status in UNKNOWN:
-            fields |= self._described() | self._passed_over(step)
+            # What it was interrupted in doing may be other work than is asked for now.
+            is_other = any(change.part != rules.SCRIPT for change in self.facts.changes)
+            fields |= (
+                self._passed_over(step) if is_other else self._described() | self._passed_over(step)
+            )
         else:
             step, number = self.begin({"status": FAILED})
             number()
@@ -185,11 +190,16 @@ class Claim:
         if self.after is not None:
             call["after"] = self.after
         own = self.name[len(within) + 1 :] if within else self.name
-        around = place.enclosing.item if within and place.enclosing else ""
-        item = "\n".join(filter(None, (around, self.item or own.partition("/")[2])))
+        outer = place.enclosing if within else None
+        own_item = self.item or own.partition("/")[2]
+        item = "\n".join(filter(None, (outer.item if outer else "", own_item)))
+        item_of = (outer and outer.item_of) or (
+            self.name.removesuffix(own_item) if own_item else None
+        )
         return self.fields | {
             "call": json.dumps(call),
             "item": item,
+            "item_of": item_of,
             "host": host_name(),
             "conversation": conversation(self.ledger),
         }
@@ -205,11 +215,9 @@ class Claim:
             fields = lineage.handed_on(
                 place.session,
                 previous,
-                anew=was_done or (previous.status == FAILED and bool(changes)),
+                anew=was_done or (previous.status == FAILED and is_other),
                 renews=is_other or (was_done and not only_edited),
             )
-            if self._altered:
-                fields["outcome"] = lineage.ALTERED
         if place.within and place.enclosing and place.enclosing.renewed:
             fields["renewed"] = max(fields.get("renewed") or 0, place.enclosing.renewed)
         if fields.get("first_done") is None:
@@ -218,7 +226,8 @@ class Claim:
 
     def _passed_over(self, previous: Step) -> Record:
         if self.fan_began is not None:
-            return lineage.passed_over(previous, self.fan_began)
+            # Nor does a list's new item follow the steps that came after the list.
+            return lineage.passed_over(previous, self.fan_began) | {"first_tick": self.fan_began}
         return {} if self.is_retry else lineage.done_late(previous)
 
     def _followed(self, given: Json) -> list[str] | None:
@@ -227,9 +236,17 @@ class Claim:
             return None
         return [self.ledger.scope.full_name(name) for name in names if name.strip() != "0"]
 
+    def _is_on_record(self, name: str) -> bool:
+        table, session = self.ledger.table, self.place.session
+        if not name.endswith("/"):
+            return bool(table.newest(session.id, name))
+        return name in json.loads(session.empty_lists or "{}") or table.has_any_under(
+            session.id, name
+        )
+
     def _mention_unknown_names(self) -> None:
         for name in self.after or ():
-            if not name.endswith("/") and not self.ledger.table.newest(self.place.session.id, name):
+            if not self._is_on_record(name):
                 self.ledger.store.folder.notify(
                     f"{self.name} is to follow {name!r}, which has not run"
                 )

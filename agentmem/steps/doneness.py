@@ -28,7 +28,7 @@ def is_done(ledger: Ledger, name: str, input_file: Paths) -> bool:
     if not (row := _done_among(ledger, [name]).get(name)):
         return False
     _, _, last_change, _, _, _, needs_a_look = row
-    if ledger.named and not (needs_a_look or paths):
+    if ledger.named and not (needs_a_look or paths or ledger.job_began):
         return True  # the rules would have no fact to go by
     step = _steps(ledger, [row], whole=bool(paths))[name]
     if not _holds(ledger, step, paths, files):
@@ -57,7 +57,11 @@ def pending(ledger: Ledger, lines: Iterable[str], prefix: str, input_file: Paths
             for item in page
         ]
         found = _done_among(ledger, names)
-        asked = [row for row in found.values() if paths or row[-1] or not ledger.named]
+        asked = [
+            row
+            for row in found.values()
+            if paths or row[-1] or ledger.job_began or not ledger.named
+        ]
         steps = _steps(ledger, asked, whole=bool(paths))
         for item, name in zip(page, names, strict=True):
             if name not in found:
@@ -105,14 +109,18 @@ def _holds(ledger: Ledger, step: Step, paths: list[str], files: dict[str, str]) 
     facts = rules.Facts()
     facts.compared = True
     if paths:
-        from agentmem.steps.request import changed_inputs, still_compared
+        from agentmem.steps.request import changed_inputs
 
-        facts.changes = still_compared(step, changed_inputs(step, paths, files, all_given=False))
+        facts.changes = rules.still_compared(
+            step, changed_inputs(step, paths, files, all_given=False)
+        )
     note_age(ledger, facts, step)
     action, reason = rules.decide(step, {}, facts)
     if action == rules.REFUSE and reason != rules.CHANGED:
-        from agentmem.steps.refusals import refusal
+        from agentmem.steps.refusals import foreign, refusal
 
+        if reason == rules.FOREIGN:
+            raise foreign(step)
         raise refusal(ledger, step.name, step, reason, facts)
     return action == rules.SKIP
 
@@ -123,10 +131,11 @@ def _is_outdated(ledger: Ledger, last_change: int, step: Step) -> bool:
 
         from agentmem.steps.checkout import checkout_of
         from agentmem.steps.outputs import Outputs
-        from agentmem.steps.request import still_compared
 
         outputs = Outputs(ledger, checkout_of(ledger.store.folder.path))
-        if still_compared(step, outputs.lost(step, json.loads(step.outputs), counting_kept=False)):
+        if rules.still_compared(
+            step, outputs.lost(step, json.loads(step.outputs), counting_kept=False)
+        ):
             return True
     return bool(step.call and _causes(ledger, last_change, step))
 

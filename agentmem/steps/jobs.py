@@ -13,12 +13,12 @@ from agentmem.redaction import redact_command
 from agentmem.steps import rules
 from agentmem.steps.checkout import checkout_of
 from agentmem.steps.ledger import Ledger
-from agentmem.steps.model import UNKNOWN, Session
-from agentmem.steps.scope import JOB_VARIABLE, ci_session
+from agentmem.steps.model import FAILED, UNKNOWN, Session
+from agentmem.steps.scope import JOB_VARIABLE, ci_session, running_job
 from agentmem.steps.sessions import dated_name, refuse_if_unsettled
 from agentmem.store.leases import ALIVE
 from agentmem.values.checks import check_name
-from agentmem.values.text import one_line
+from agentmem.values.text import counted, one_line
 from agentmem.values.times import parse_duration, timestamp
 from agentmem.ways import Way
 
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from agentmem.values import Record
 
 _LONGEST_NAME = 200
+_MOST_CALLS = 1000
 
 
 class Job:
@@ -61,6 +62,17 @@ class Job:
 
     def run(self, on_change: Callable[[str], None]) -> JobResult:
         """`on_change` gets the name of the run's session whenever that has changed."""
+        if (
+            (outer := running_job())
+            and (run := self._table.session(outer[0]))
+            and run.job == self._name
+        ):
+            # A script that is a job by its first line has been started by that same job.
+            return {
+                **run.result(),
+                "exit_code": Child(self._words, os.environ).run(),
+                "resumed": False,
+            }
         with self._store.write(f"job {self._name}"):
             session, resumed = self._session()
             ledger = Ledger(self._store, session.name)
@@ -72,8 +84,11 @@ class Job:
             if resumed:
                 self._notify(f"resuming {session.name}")
             child = self._child(session, lease, refusals)
-            status = child.run()
-            session, refusal = self._end(ledger, session, status, _heard(refusals))
+            # A script that traps a signal and exits 0 has not done its work.
+            status = child.run() or (128 + child.received if child.received else 0)
+            session, refusal = self._end(
+                ledger, session, status, _heard(refusals), stopped=bool(child.received)
+            )
         finally:
             self._store.leases.release(lease)
         on_change(session.name)
@@ -83,26 +98,28 @@ class Job:
             raise refusal
         if status:
             self._notify(f"{session.name} ended with {status}; the next start goes on from there")
+        elif failed := self._table.count_with_status([FAILED], session=session.id):
+            self._notify(f"{session.name} is finished, although {counted(failed, 'step')} failed")
         return {**session.result(), "exit_code": status, "resumed": resumed}
 
     def _session(self) -> tuple[Session, bool]:
         """The session to work in, and whether it holds earlier work."""
-        in_ci = ci_session() is not None
-        last = (
-            self._shared_in_ci()
-            if in_ci
-            else next(iter(self._table.runs_of_job(self._name, 1)), None)
-        )
+        outer = running_job()
+        in_ci = outer is None and ci_session() is not None
+        if outer or in_ci:
+            last: Session | None = self._inside(outer[0]) if outer else self._shared_in_ci()
+        else:
+            last = next(iter(self._table.runs_of_job(self._name, 1)), None)
         if last and last.lease and self._store.leases.state(last.lease) == ALIVE:
             since = timestamp(last.created)
             raise NeedsDecision(
                 f"job {self._name!r} is still running, as {last.name}, begun {since}"
             )
-        if last and in_ci and not self._fresh:
+        if last and (outer or in_ci) and not self._fresh:
             if last.job and not self._resume:
                 self._refuse_other_arguments(last)
             return last, last.last_number > 0
-        if last and not in_ci and self._is_unfinished(last):
+        if last and not (outer or in_ci) and self._is_unfinished(last):
             if not last.last_number:  # it has done nothing that could be skipped or repeated
                 self._table.update_session(last, {"created": time.time()})
                 return last, False
@@ -123,6 +140,22 @@ class Job:
             beside.lost = 1
         return beside
 
+    def _inside(self, outer: str) -> Session:
+        """A job that another one calls belongs to that run, which may resume after it has passed."""
+        stem = f"{self._name}-in-{outer}"
+        called = self._table.session(outer)
+        started = json.loads(called.job_call or "{}").get("started", 0) if called else 0
+        for count in range(1, _MOST_CALLS):
+            session = Ledger(self._store, stem if count == 1 else f"{stem}-{count}").own_session()
+            # One that this start of the outer job has been through was another call.
+            if (
+                not session.id
+                or session.updated < started
+                or not self._has_other_arguments(session)
+            ):
+                return session
+        raise BadInput(f"one run of a job can call another at most {_MOST_CALLS:,} times")
+
     def _is_unfinished(self, run: Session) -> bool:
         # A late step opens a session again, but must not make a run that passed skip the next one.
         return not run.finished and (run.exit_code != 0 or self._resume)
@@ -138,19 +171,25 @@ class Job:
             raise self._refusal(run, f"since {timestamp(run.created)}")
         return True
 
-    def _refuse_other_arguments(self, run: Session) -> None:
+    def _has_other_arguments(self, run: Session) -> bool:
         then = json.loads(run.job_call or "{}")
-        if then and self._call(then["salt"])["hash"] != then["hash"]:
-            shown = (f"was:  {then['command']}", f"now:  {self._call('')['command']}")
-            raise self._refusal(run, "with other arguments", *shown)
+        return bool(then) and self._call(then["salt"])["hash"] != then["hash"]
+
+    def _refuse_other_arguments(self, run: Session) -> None:
+        if self._has_other_arguments(run):
+            was, now = json.loads(run.job_call or "{}")["command"], self._call("")["command"]
+            raise self._refusal(run, "with other arguments", f"was:  {was}", f"now:  {now}")
 
     def _refusal(self, run: Session, how: str, *details: str) -> NeedsDecision:
+        from shlex import split
+
+        words = split(redact_command(self._words))
         return NeedsDecision(
             f"job {self._name!r} has an unfinished run {how}",
             *details,
             Way("see it", "tree", session=run.name),
-            Way("go on with it", resume=True),
-            Way("start a new run", fresh=True),
+            Way("go on with it", "job", self._name, resume=True, command=words),
+            Way("start a new run", "job", self._name, fresh=True, command=words),
             Way("always, once it is old", fresh_after="12h"),
         )
 
@@ -179,7 +218,7 @@ class Job:
         lease = self._store.leases.take()
         started = {
             "job": self._name,
-            "job_call": json.dumps(self._call(os.urandom(8).hex())),
+            "job_call": json.dumps({**self._call(os.urandom(8).hex()), "started": time.time()}),
             "lease": lease.token,
             "exit_code": None,
             "finished": None,
@@ -191,13 +230,16 @@ class Job:
 
     def _child(self, session: Session, lease: Lease, refusals: str) -> Child:
         open(refusals, "w").close()
-        ours = {"AGENTMEM_SESSION": session.name, JOB_VARIABLE: refusals}
+        ours = {
+            "AGENTMEM_SESSION": session.name,
+            JOB_VARIABLE: json.dumps([session.name, float(session.created), refusals]),
+        }
         return Child(
             self._words, {**os.environ, **self._store.folder.environment(), **ours}, lease=lease
         )
 
     def _end(
-        self, ledger: Ledger, started: Session, status: int, heard: list[str]
+        self, ledger: Ledger, started: Session, status: int, heard: list[str], *, stopped: bool
     ) -> tuple[Session, NeedsDecision | None]:
         with ledger.write():
             session, refusal = ledger.own_session(), None
@@ -205,18 +247,16 @@ class Job:
                 raise StoreError(
                     f"{started.name} is gone from the store, which was replaced meanwhile"
                 )
+            unfinished = f"{session.name} is unfinished"
             try:
-                refuse_if_unsettled(ledger, session)
+                if heard:  # it has been printed, with its ways on
+                    see_it = Way("see it", "tree", session=session.name)
+                    refusal = NeedsDecision(f"{unfinished}: {heard[0]}", see_it)
+                else:
+                    refuse_if_unsettled(ledger, session)
             except NeedsDecision as unsettled:
-                refusal = NeedsDecision(
-                    f"{session.name} is unfinished: {unsettled.message}", *unsettled.hints
-                )
-            if heard and not refusal:
-                refusal = NeedsDecision(
-                    f"{session.name} is unfinished: {heard[0]}",
-                    Way("see it", "tree", session=session.name),
-                )
-            exit_code = NeedsDecision.exit_code if refusal else status
+                refusal = NeedsDecision(f"{unfinished}: {unsettled.message}", *unsettled.hints)
+            exit_code = NeedsDecision.exit_code if refusal and not stopped else status
             ended: Record = {"lease": None, "exit_code": exit_code, "updated": time.time()}
             if not exit_code:
                 ended["finished"] = ended["updated"]

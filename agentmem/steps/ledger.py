@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from functools import partial
 
-from agentmem.exceptions import Archived, BadInput
+from agentmem.exceptions import Archived, BadInput, NotFound
 from agentmem.steps.model import (
     ABANDONED,
     DEFAULT_SESSION,
@@ -19,7 +19,7 @@ from agentmem.steps.model import (
     Step,
 )
 from agentmem.steps.payloads import Payloads
-from agentmem.steps.scope import Scope, legs_would_share, session_name
+from agentmem.steps.scope import Scope, legs_would_share, running_job, session_name
 from agentmem.steps.table import Table
 from agentmem.store.leases import ALIVE
 from agentmem.values.json import mask_json
@@ -64,10 +64,14 @@ class Ledger:
     def __init__(self, store: Store, name: str | None) -> None:
         self.store = store
         self._ambiguous = legs_would_share(name)
+        job = running_job() if name is None else None
         name = session_name(name)
         self.name = name or DEFAULT_SESSION
         self.named = name is not None
         self.scope = Scope(store.folder.path, self.name)
+        # A script that sets its own session would skip, under `job`, all that its last run did.
+        overridden = job and name and job[0] != name and not self.scope.enclosing()
+        self.job_began = job[1] if job and overridden else None
         self.table = Table(store)
         self.payloads = Payloads(store)
 
@@ -126,6 +130,14 @@ class Ledger:
         if not found and digits.isdecimal() and len(digits) < 20:
             return self.numbered(session, int(digits), whole=whole)
         return found
+
+    def no_such_step(self, reference: str | int) -> NotFound:
+        """After a job, the session that is meant is mostly its last run."""
+        last = None if self.named else self.table.last_used_session()
+        ways = (
+            [Way("the last one used", session=last.name)] if last and last.name != self.name else []
+        )
+        return NotFound(f"there is no step {reference!r} in session {self.name!r}", *ways)
 
     def parent_number(self, session: Session, reference: str | int) -> int:
         parent = self.find(session, reference)

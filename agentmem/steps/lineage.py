@@ -20,7 +20,13 @@ if TYPE_CHECKING:
 NO_OUTCOME = "none"  # what the steps that went past an item saw of it
 ALTERED = "altered"  # its output files were changed afterwards, so no new attempt is like it
 _REMEMBERED = 8  # outcomes, so that going back to an earlier one leaves its followers fresh
-_NOT_ASKED = ("command", "after", "within", "unset")  # in a `call`, but no part of the request
+_NOT_ASKED = (
+    "command",
+    "after",
+    "within",
+    "unset",
+    "left_open",
+)  # in a `call`, but no part of the request
 
 
 def handed_on(session: Session, previous: Step, *, anew: bool, renews: bool) -> Record:

@@ -52,7 +52,7 @@ class Session(SimpleNamespace):
     clock: int = 0
     changed: int = 0  # the last tick at which a step got another outcome
     rewinds: int = 0  # counted so that a rewound step gets a new idempotency key
-    keeps: int = 0  # a step has kept its output files
+    has_outputs: int = 0  # a step has named output files, which later steps may change
     empty_lists: str | None = None  # JSON: the tick at which `each` first found a list empty
     job: str | None = None  # the job of which this is one run
     job_call: str | None = None  # JSON: that job's masked command, and a hash of it
@@ -85,6 +85,7 @@ class Step(SimpleNamespace):
     enclosing: int | None = None  # the step inside whose command or function this one was made
     fan: str | None = None  # the prefix, on the first step that has it
     item: str = ""  # which item of a fan-out it is or lies in, a line for each level
+    item_of: str | None = None  # the prefix of the outermost of those fan-outs
     started: float
     ended: float | None = None
     exit_code: int | None = None

@@ -33,6 +33,6 @@ class Observer:
         """Log the failure. Returns the step's `error` and `fingerprint`."""
         raise NotImplementedError
 
-    def passed(self, step: Step, work: Work, fingerprint: str) -> None:
+    def passed(self, step: Step, work: Work, fingerprint: str, is_retry: bool) -> None:
         """A step that had failed with this error is now done."""
         raise NotImplementedError

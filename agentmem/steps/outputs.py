@@ -1,6 +1,6 @@
 """A step's output files: what it made, whether that is still there, and the copy that it keeps.
 
-Its `listing` gives, for each output, every file with its size and time of change. A plain file is
+Its `listing` gives, for each output, every file with its size, time and mode. A plain file is
 listed under the empty name. With a copy, it also gives the hashes of what that holds.
 """
 
@@ -10,13 +10,15 @@ import json
 import os
 
 from agentmem.exceptions import StoreError
-from agentmem.steps.contents import EMPTY, NEVER_COUNTED, hash_content
-from agentmem.steps.rules import MISSING, Change
+from agentmem.steps.contents import NEVER_COUNTED, hash_content
+from agentmem.steps.lineage import ALTERED
+from agentmem.steps.model import DONE
+from agentmem.steps.rules import Change, still_compared
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
-    from typing import IO, TypeAlias
+    from typing import TypeAlias
 
     from agentmem.steps.checkout import Checkout
     from agentmem.steps.ledger import Ledger
@@ -26,7 +28,9 @@ if TYPE_CHECKING:
     Listing: TypeAlias = dict[str, dict[str, list[int]]]
 
 MAX_KEPT = 256 * 2**20
-_PIECE = 2**19
+# What later steps do to outputs is watched within these bounds, since each step pays for it.
+_WATCHED_STEPS = 50
+_WATCHED_FILES = 5000
 
 
 class Outputs:
@@ -57,56 +61,81 @@ class Outputs:
                 first = None if can_put_back else next(lacking, None)
                 problem = first and f"lacks {first}"
             if problem:
-                changes.append(Change(f"output {name}", f"{name} {problem}"))
+                changes.append(Change(_part(name), f"{name} {problem}"))
         return changes
-
-    def were_altered(self, step: Step) -> bool:
-        """Whether something has changed a whole step's outputs, which making them again undoes."""
-        digests = json.loads(step.outputs or "{}")
-        if (self._kept_digests(step) or digests) != digests:
-            return True
-        return any(
-            hash_content(self._checkout.path(name)) not in (digest, MISSING, EMPTY)
-            for name, digest in digests.items()
-            if digest and not self.lost(step, [name], counting_kept=False)
-        )
 
     def put_back(self, step: Step) -> list[str]:
         """Restore whatever is missing of a whole step's kept outputs, and name them."""
-        wanted = {}
+        wanted, ignored = {}, json.loads(step.ignored or "[]")
         for at, (name, files) in enumerate(self._recorded(step).items()):
-            for file in files or [""]:
+            for file in () if _part(name) in ignored else files or [""]:
                 if not os.path.lexists(path := _joined(self._checkout.path(name), file)):
                     wanted[_joined(str(at), file)] = (name, path)
         if wanted:
+            from agentmem.steps.kept import unpack
+
             try:
-                _unpack(self._ledger.payloads.pieces(step.kept), {m: wanted[m][1] for m in wanted})
+                unpack(self._ledger.payloads.pieces(step.kept), {m: wanted[m][1] for m in wanted})
             except OSError as error:
                 raise StoreError(f"cannot put back {error.filename}: {error.strerror}") from None
         return sorted({name for name, _ in wanted.values()})
+
+    def watch(self, step: Step) -> list[tuple[Step, Listing]]:
+        """Earlier steps, with their outputs as they are just before `step` does its work."""
+        watched = []
+        for maker in self._ledger.table.latest_with_outputs(step, _WATCHED_STEPS):
+            recorded = self._recorded(maker)
+            if maker.kept or sum(map(len, recorded.values())) <= _WATCHED_FILES:
+                watched.append((maker, self._listing(recorded)))
+        return watched
+
+    def note_changes(self, watched: list[tuple[Step, Listing]]) -> None:
+        """Record what a step has done to those outputs.
+
+        What it removed is neither lost nor put back. Making any of them again would undo its work.
+        """
+        for maker, before in watched:
+            if (now := self._listing(before)) == before:
+                continue
+            with self._ledger.write(maker.name):
+                step = self._ledger.table.numbered(maker.session, maker.number, whole=True)
+                if step and step.status == DONE:
+                    self._ledger.update(step, self._without_removed(step, before, now))
+
+    def _without_removed(self, step: Step, before: Listing, now: Listing) -> Record:
+        recorded, ignored = self._recorded(step), json.loads(step.ignored or "[]")
+        for name in before.keys() & recorded.keys():
+            for file in before[name].keys() - now.get(name, {}).keys():
+                recorded[name].pop(file, None)
+        ignored += [_part(name) for name in before if name not in now]
+        return {
+            "outcome": ALTERED,
+            "ignored": json.dumps(ignored) if ignored else None,
+            "listing": _dumped(recorded, self._kept_digests(step)),
+        }
 
     def refresh_kept(self, session: int, item: str = "") -> None:
         """Keep again what has changed on the disk, so that it never comes back unchanged."""
         for step in self._ledger.table.with_outputs(session, item, kept=True):
             recorded = self._recorded(step)
             now = self._listing(recorded)
-            if now == recorded or not any(now.values()):
+            if recorded | now == recorded or not any(now.values()):
                 continue
             if fields := self._kept_anew(step, recorded, now):
                 with self._ledger.write(step.name):
                     self._ledger.update(step, fields)
 
     def _kept_anew(self, step: Step, recorded: Listing, now: Listing) -> Record:
-        if self.lost(step, recorded, counting_kept=False):
+        if still_compared(step, self.lost(step, recorded, counting_kept=False)):
             left = [
                 (recorded[name].get(file), now[name][file]) for name in now for file in now[name]
             ]
             # Some of it is gone. If the rest has changed, no copy can be right any more.
             return {} if all(then == still for then, still in left) else {"kept": None}
-        digests = {name: hash_content(self._checkout.path(name)) for name in recorded}
+        digests = {name: hash_content(self._checkout.path(name)) for name in now}
         if digests == self._kept_digests(step):
-            return {"listing": _dumped(now, digests)}
-        return self._copy(list(recorded), digests)
+            return {"listing": _dumped(recorded | now, digests)}
+        return self._copy(list(now), digests)
 
     def _kept_digests(self, step: Step) -> dict[str, str]:
         return (self._ledger.payloads.value(step.listing) or {}).get("kept") or {}
@@ -122,7 +151,7 @@ class Outputs:
     def _copy(self, names: list[str], digests: dict[str, str]) -> Record:
         listing = self._listing(names)
         fields: Record = {"listing": _dumped(listing, digests), "kept": None}
-        if sum(size for files in listing.values() for size, _ in files.values()) > MAX_KEPT:
+        if sum(size for files in listing.values() for size, *_ in files.values()) > MAX_KEPT:
             limit = f"{MAX_KEPT // 2**20} MiB"
             self._ledger.store.folder.notify(f"{', '.join(names)} is over {limit}, and is not kept")
             return fields
@@ -131,55 +160,9 @@ class Outputs:
             for at, (name, files) in enumerate(listing.items())
             for file in files or [""]
         }
-        return fields | {"kept": _Packed(paths, self._ledger.store.folder / "local")}
+        from agentmem.steps.kept import Packed
 
-
-class _Packed:
-    """A tar archive in a nameless file, which can be read in pieces any number of times."""
-
-    def __init__(self, paths: dict[str, str], folder: str) -> None:
-        import tarfile
-        from tempfile import TemporaryFile
-
-        self._file = TemporaryFile(dir=folder)  # noqa: SIM115
-        with tarfile.open(fileobj=self._file, mode="w") as archive:
-            for member, path in paths.items():
-                archive.inodes.clear()  # type: ignore[attr-defined]  # no member may need another
-                whole = os.path.realpath(path) if "/" not in member else path
-                archive.add(whole, member, recursive=False)
-
-    def __iter__(self) -> Iterator[bytes]:
-        self._file.seek(0)
-        return iter(lambda: self._file.read(_PIECE), b"")
-
-
-def _unpack(pieces: Iterable[bytes], paths: dict[str, str]) -> None:
-    """Each file appears whole or not at all. The archive never says where a file goes."""
-    import tarfile
-    from tempfile import TemporaryFile
-
-    with TemporaryFile() as file:
-        file.writelines(pieces)
-        file.seek(0)
-        with tarfile.open(fileobj=file) as archive:
-            for member in archive:
-                if path := paths.get(member.name):
-                    os.makedirs(path if member.isdir() else os.path.dirname(path), exist_ok=True)
-                    if member.issym():
-                        os.symlink(member.linkname, path)
-                    elif content := archive.extractfile(member):
-                        _write(path, content, member.mode & 0o777)
-
-
-def _write(path: str, content: IO[bytes], mode: int) -> None:
-    import shutil
-
-    with open(draft := f"{path}.{os.urandom(4).hex()}.tmp", "xb") as file:
-        os.chmod(draft, mode)
-        shutil.copyfileobj(content, file)
-        file.flush()
-        os.fsync(file.fileno())
-    os.replace(draft, path)
+        return fields | {"kept": Packed(paths, self._ledger.store.folder / "local")}
 
 
 def _files(path: str) -> Iterator[tuple[str, list[int]]]:
@@ -193,7 +176,11 @@ def _files(path: str) -> Iterator[tuple[str, list[int]]]:
 
 
 def _signature(status: os.stat_result) -> list[int]:
-    return [status.st_size, status.st_ctime_ns]
+    return [status.st_size, status.st_mtime_ns, status.st_mode]
+
+
+def _part(name: str) -> str:
+    return f"output {name}"
 
 
 def _joined(folder: str, file: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from agentmem.exceptions import BadInput, NotFound
+from agentmem.exceptions import BadInput
 from agentmem.steps.model import CURRENT, DONE
 
 TYPE_CHECKING = False
@@ -30,7 +30,7 @@ def show_step(ledger: Ledger, reference: str | int, *, masked: bool) -> ShownSte
     session = ledger.session()
     step = ledger.find(session, reference, whole=True)
     if not step:
-        raise NotFound(f"there is no step {reference!r} in session {ledger.name!r}")
+        raise ledger.no_such_step(reference)
     return _with_output(ledger, session, step, masked)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from agentmem.exceptions import Declined
+from agentmem.exceptions import Declined, Waiting
 from agentmem.steps import rules
 from agentmem.steps.claim import Claim
 from agentmem.steps.model import DONE, FAILED, WAITING
@@ -57,7 +57,8 @@ def wait(
         return ledger.payloads.value(step.data)
     if step.status == FAILED:
         raise Declined(f"{step.name!r} was declined", Way("ask again", again=True))
-    tell_job(refusal := waiting(ledger, step))
+    refusal = Waiting(f"{step.name!r} got no answer in time") if seconds else waiting(ledger, step)
+    tell_job(refusal)
     raise refusal
 
 

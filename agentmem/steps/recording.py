@@ -9,6 +9,7 @@ from functools import partial
 from agentmem.exceptions import BadInput, Busy, NeedsDecision, StoreError, Unreachable
 from agentmem.steps.model import DONE
 from agentmem.steps.needs import BLOCK, PAUSE, WRITE
+from agentmem.steps.rules import needs_decision
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Recorder:
         fields = outcome.fields | {"status": outcome.status, "ended": time.time()}
         if outcome.lingers:
             fields["lease"] = step.lease
-        if claim.reads_files or claim.work.may_have_nested or claim.place.session.keeps:
+        if claim.reads_files or claim.work.may_have_nested or claim.place.session.has_outputs:
             fields |= yield from self._patiently(BLOCK, self._left_behind)
         else:
             fields |= self._left_behind()
@@ -50,18 +51,25 @@ class Recorder:
         previous = claim.place.newest
         if step.status == DONE and previous and previous.fingerprint:
             yield from self._unless_in_trouble(
-                self._observer.passed, step, claim.work, previous.fingerprint
+                self._observer.passed, step, claim.work, previous.fingerprint, claim.is_retry
             )
 
     def _left_behind(self) -> Record:
         """The columns that describe the files and values as the attempt left them."""
         claim, step, outcome = self._claim, self._step, self._outcome
-        nested = self._ledger.table.nested_calls(step) if claim.work.may_have_nested else []
+        nested = self._ledger.table.nested(step, telling=True) if claim.work.may_have_nested else []
         left = {} if outcome.stdin is None else {"stdin": outcome.stdin}
         fields: Record = {}
+        if outcome.status == DONE and (left_open := next(filter(needs_decision, nested), None)):
+            from agentmem.steps.refusals import nested_step_open
+
+            left["left_open"] = True
+            self.refusal = nested_step_open(self._ledger, step, left_open)
         try:
-            left |= claim.request.left(claim.call["salt"], nested)
-            if claim.place.session.keeps:
+            fresh = [each for each in nested if each.tick > (step.renewed or 0)]
+            left |= claim.request.left(claim.call["salt"], fresh)
+            if claim.place.session.has_outputs:
+                claim.outputs.note_changes(claim.watched)
                 claim.outputs.refresh_kept(step.session, step.item)
             if outcome.status == DONE and claim.output_names:
                 fields = claim.outputs_made()
@@ -103,7 +111,10 @@ class Recorder:
         step = self._step
         row = self._ledger.table.numbered(step.session, step.number, whole=True)
         if not row or (row.name, row.started) != (step.name, step.started):
-            raise StoreError("the step is gone from the store, which was replaced while it ran")
+            raise StoreError(
+                "the step is gone from the store, which was deleted or replaced while it ran",
+                "git clean -x deletes it too, unless told -e .agentmem",
+            )
         if row.status != DONE and (row.lease or fields["status"] == DONE):
             self._ledger.end(row, fields)()
         vars(step).update(vars(row))

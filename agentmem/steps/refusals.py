@@ -6,7 +6,7 @@ import time
 
 from agentmem.exceptions import NeedsDecision, Waiting
 from agentmem.steps import rules
-from agentmem.steps.model import INTERRUPTED, RESULT_CUT, RUNNING, WAITING
+from agentmem.steps.model import DONE, INTERRUPTED, RESULT_CUT, RUNNING, UNKNOWN, WAITING
 from agentmem.values.times import timestamp
 from agentmem.ways import Way
 
@@ -39,10 +39,12 @@ def refusal(
         return _stale(ledger, step, facts.causes)
     if reason == rules.NOT_KEPT:
         return _not_kept(ledger, step)
+    if reason == rules.LEFT_OPEN and facts.left_open:
+        return nested_step_open(ledger, step, facts.left_open)
     if reason == rules.OLD:
-        return _old(step)
+        return _of_an_earlier_run(step) if ledger.named else _old(step)
     if reason == rules.FOREIGN:
-        return _foreign(step)
+        return foreign(step, Way("this is new work", again=True))
     return _unknown(ledger, step, silent=reason == rules.SILENT)
 
 
@@ -84,6 +86,8 @@ def ways_to_settle(ledger: Ledger, step: Step) -> list[Way]:
             settling(ledger, step.name, "agree", done=True),
             settling(ledger, step.name, "decline", failed=True),
         ]
+    if ledger.table.nested(step, 1):
+        return _ways_into(ledger, step)
     ways = [settling(ledger, step.name, "it happened", done=True)]
     kind = step.called.get("kind")
     if kind == "command":
@@ -91,6 +95,22 @@ def ways_to_settle(ledger: Ledger, step: Step) -> list[Way]:
     elif kind == "function":
         ways.append(settling(ledger, step.name, "and its result is used", done=True, data="JSON"))
     return [*ways, settling(ledger, step.name, "it did not", failed=True)]
+
+
+def _ways_into(ledger: Ledger, step: Step) -> list[Way]:
+    """A step that was cut off has mostly more to do, even if its last nested step has happened."""
+    ways = []
+    nested = ledger.table.nested(step, telling=True)
+    for inner in [each for each in nested if each.status in UNKNOWN][-1:]:
+        ways += [
+            settling(ledger, inner.name, f"{inner.name} happened", done=True),
+            settling(ledger, inner.name, f"{inner.name} did not", failed=True),
+        ]
+    return [
+        *ways,
+        settling(ledger, step.name, "go on, skipping its done steps", failed=True),
+        settling(ledger, step.name, "it ran to its very end", done=True),
+    ]
 
 
 def settling(ledger: Ledger, name: str, purpose: str, **options: object) -> Way:
@@ -123,6 +143,15 @@ def _not_kept(ledger: Ledger, step: Step) -> NeedsDecision:
     )
 
 
+def nested_step_open(ledger: Ledger, step: Step, nested: Step) -> NeedsDecision:
+    ways = (
+        _ways_past(ledger, nested)[:2] if nested.status == DONE else ways_to_settle(ledger, nested)
+    )
+    return NeedsDecision(
+        f"{step.name!r} ended well, but {_label(nested)} in it needs a decision", *ways
+    )
+
+
 def output_not_made(ledger: Ledger, step: Step, changes: Sequence[Change]) -> NeedsDecision:
     return NeedsDecision(
         f"{_label(step)} ended well, but did not make its output",
@@ -137,13 +166,14 @@ def _unknown(ledger: Ledger, step: Step, *, silent: bool) -> NeedsDecision:
         cause = f"went silent on {step.host}, where it may still be at work"
     else:
         cause = "was interrupted" if step.status == INTERRUPTED else "began"
-        cause += f" ({step.error})" if step.error else ""
+        cause += f": {step.error}" if step.error else ""
+    check = "FUNCTION" if step.called.get("kind") == "function" else "COMMAND"
     return NeedsDecision(
         f"{_label(step)} {cause}; whether it took effect is unknown",
         *_last_lines(ledger, step),
         *ways_to_settle(ledger, step),
         Way("safe to repeat", idempotent=True),
-        *([] if silent else [Way("ask the world", check="COMMAND")]),
+        *([] if silent else [Way("ask the world", check=check)]),
     )
 
 
@@ -154,7 +184,7 @@ def _changed(
     if moved := [c.part.partition(" ")[2] for c in changes if c.part.startswith("variable ")]:
         cures = [
             Way("it makes no difference", ignore_env=moved[:_LISTED]),
-            f"a value that moves can be a step: {moved[0]}=$(agentmem run stamp -- date +%s)",
+            "a value that moves by itself can be a step, as in STAMP=$(agentmem run stamp -- date +%s)",
         ]
     return NeedsDecision(
         f"{_label(step)} is done, but not as it is asked for now",
@@ -171,7 +201,7 @@ def _stale(ledger: Ledger, step: Step, causes: Sequence[str]) -> NeedsDecision:
         f"{_label(step)} is done, but stale: what it was built on has been done anew",
         *causes,
         *_ways_past(ledger, step),
-        Way("it follows only some steps", after=["STEP"]),
+        *([] if step.enclosing else [Way("it follows only some steps", after=["STEP"])]),
     )
 
 
@@ -195,10 +225,18 @@ def _old(step: Step) -> NeedsDecision:
     )
 
 
-def _foreign(step: Step) -> NeedsDecision:
+def _of_an_earlier_run(step: Step) -> NeedsDecision:
+    return NeedsDecision(
+        f"step {step.name!r} was done before this run of the job began",
+        "the script sets AGENTMEM_SESSION, so all runs of the job would share their steps",
+        "remove that line, or give --session to the steps that are meant to be shared",
+    )
+
+
+def foreign(step: Step, *ways: Way) -> NeedsDecision:
     return NeedsDecision(
         f"step {step.name!r} was done in another conversation, at {timestamp(step.ended)}",
-        Way("this is new work", again=True),
+        *ways,
         Way("continue that work", session="default"),
         Way("start afresh", "finish"),
     )

@@ -59,6 +59,7 @@ class Request:
             self.script, self.variables = self.shared.script, self.shared.variables
         else:
             self._read_script_and_variables(self._work.words)
+        self._work.found_script = self.script[1] if self.script else ""
 
     def read_shared(self) -> None:
         """As `read`, for what this item has in common with all others."""
@@ -97,13 +98,13 @@ class Request:
             call["stdin"] = stdin
         return call | self._parts(salt)
 
-    def left(self, salt: str, nested_calls: list[str]) -> Record:
+    def left(self, salt: str, nested: list[Step]) -> Record:
         """The parts that an attempt may have changed itself, as it left them."""
         left = self._parts(salt)
         if self._paths:
             self._read_files()
             left["files"] = self.files
-        names = {name for call in nested_calls for name in json.loads(call)["files"]}
+        names = {name for step in nested for name in step.called.get("files", ())}
         if own := sorted(name for name in names - self.files.keys() if not os.path.isabs(name)):
             from agentmem.steps.contents import hash_input
 
@@ -233,12 +234,6 @@ class Request:
             for name, digest in recorded.items()
             if hash_input(self.checkout.path(name)) not in (digest, MISSING)
         ]
-
-
-def still_compared(step: Step, changes: list[Change]) -> list[Change]:
-    """Without the parts that a person has settled."""
-    ignored = json.loads(step.ignored) if step.ignored else ()
-    return [change for change in changes if change.part not in ignored]
 
 
 def changed_inputs(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from agentmem.exceptions import BadInput, NeedsDecision, NotFound
+from agentmem.exceptions import BadInput, NeedsDecision
 from agentmem.steps.model import ABANDONED, CURRENT, DONE, RUNNING, UNKNOWN
 from agentmem.steps.refusals import lingering, settle_first, still_running
 from agentmem.store.leases import ALIVE
@@ -120,7 +120,7 @@ def _target(ledger: Ledger, session: Session, reference: str | int) -> int:
     if not step and is_number and int(digits) < max(session.floor, 1):
         return int(digits)  # the start, or compacted history, which the caller refuses
     if not step:
-        raise NotFound(f"there is no step {reference!r} in session {ledger.name!r}")
+        raise ledger.no_such_step(reference)
     if is_number and spelt == digits and step.number != int(spelt) <= session.last_number:
         raise BadInput(f"{spelt} is both a name and a number: write /{spelt} or '#{spelt}'")
     if step.standing == ABANDONED:

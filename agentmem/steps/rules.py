@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+
 from agentmem.steps.model import DONE, RUNNING, UNKNOWN, WAITING
 
 TYPE_CHECKING = False
@@ -31,6 +33,7 @@ LINGERING = "lingering"  # processes of the last attempt live on
 UNSETTLED = "unknown"
 SILENT = "silent"  # nothing shows whether the last attempt's processes have ended
 LOST = "lost"
+LEFT_OPEN = "left open"  # it ended well, but a step nested in it needs a decision
 NOT_KEPT = "not kept"  # its result cannot be replayed
 
 SCRIPT = "script"  # the part of a request that counts only with --idempotent
@@ -56,12 +59,14 @@ class Facts:
     silent = False
     has_check = False
     happened: bool | None = None  # what the check found, once it has been asked
-    compared = False  # whether the next five have been worked out
+    compared = False  # whether the following have been worked out
     changes: Sequence[Change] = ()
+    settled: Sequence[Change] = ()  # which no longer count
     causes: Sequence[str] = ()  # of its being stale
     old = False
     foreign = False
     not_kept = False
+    left_open: Step | None = None
 
 
 def decide(step: Step | None, options: StepOptions, facts: Facts) -> tuple[str, str]:
@@ -89,6 +94,16 @@ def decide(step: Step | None, options: StepOptions, facts: Facts) -> tuple[str, 
 def counting(changes: Sequence[Change], options: StepOptions) -> list[Change]:
     """Mending a script must not stop what it has done."""
     return [change for change in changes if change.part != SCRIPT or options.get("idempotent")]
+
+
+def still_compared(step: Step, changes: list[Change]) -> list[Change]:
+    """Without the parts that a person has settled, or that a later step has removed."""
+    ignored = json.loads(step.ignored) if step.ignored else ()
+    return [change for change in changes if change.part not in ignored]
+
+
+def needs_decision(step: Step) -> bool:
+    return step.status in (WAITING, *UNKNOWN) or (step.status == DONE and bool(step.refused))
 
 
 def may_be_lost(session: Session, step: Step | None) -> bool:
@@ -130,6 +145,8 @@ def _when_done(options: StepOptions, facts: Facts) -> tuple[str, str]:
         return repeat, FOREIGN
     if facts.old:
         return REFUSE, OLD
+    if facts.left_open:
+        return repeat, LEFT_OPEN
     if facts.not_kept:
         return repeat, NOT_KEPT
     return SKIP, DONE

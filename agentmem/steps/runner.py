@@ -89,6 +89,9 @@ class Runner:
                     return skipped
                 assert self._lease
                 yield CHANGED, None
+                self._say_why_again()
+                if claim.place.session.has_outputs:
+                    claim.watched = yield BLOCK, partial(claim.outputs.watch, self._step)
                 attempt = Attempt(self._step, self._lease, may_retry=retry < self._retries)
                 outcome: Outcome = yield CALL, partial(claim.work.perform, attempt)
                 recorder = Recorder(claim, self.observer, self._step, outcome)
@@ -122,7 +125,7 @@ class Runner:
             self.is_deciding = False
             if self._numbered:
                 self._numbered()
-                self._numbered = None
+                self._numbered, self.reason = None, reason
                 return None
             if action == rules.COMPARE:
                 action, reason = yield BLOCK, claim.compare
@@ -166,11 +169,21 @@ class Runner:
         step = claim.place.newest
         assert step
         remarks = [line for change in claim.facts.changes for line in change.lines]
+        if parts := [c.part for c in claim.facts.settled if not c.part.startswith("output ")]:
+            remarks.append(f"as it was settled, these may differ: {', '.join(parts)}")
         if step.kept and (restored := (yield BLOCK, partial(claim.outputs.put_back, step))):
             remarks.append(f"put back {', '.join(restored)}")
         if step.refused:  # what was refused is no longer asked for
             yield WRITE, partial(claim.ledger.update, step, {"refused": None})
         return Ending(step, None, remarks)
+
+    def _say_why_again(self) -> None:
+        facts = self.claim.facts
+        if self.reason in (rules.CHANGED, rules.STALE) and self.claim.item is None:
+            first = facts.changes[0] if facts.changes else None
+            why = facts.causes[0] if not first else first.lines[0]
+            why = "its arguments differ" if first and first.part == "arguments" else why
+            self.observer.notify(f"running {self.claim.name} again: {why}")
 
     def _pause(self, retry: int) -> float:
         from random import uniform

@@ -19,9 +19,10 @@ if TYPE_CHECKING:
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.model import Step
     from agentmem.steps.rules import Facts
+    from agentmem.values import Json
 
 VARIABLE = "AGENTMEM_STEP"
-JOB_VARIABLE = "AGENTMEM_JOB"  # names the file in which a job hears of refusals
+JOB_VARIABLE = "AGENTMEM_JOB"  # JSON: the run's session, when that began, and its file of refusals
 
 _CI_RUNS = {
     "GITHUB_ACTIONS": ("github", "GITHUB_RUN_ID", "GITHUB_JOB"),
@@ -67,11 +68,17 @@ def ci_session() -> str | None:
     return None
 
 
+def running_job() -> tuple[str, float, str] | None:
+    """The session, start and file of refusals of the job under which this process runs."""
+    parts = _listed(JOB_VARIABLE, [str, float, str])
+    return (parts[0], parts[1], parts[2]) if parts else None
+
+
 def tell_job(refusal: NeedsDecision) -> None:
     """A script may swallow a refusal, and its job must not then pass for complete."""
     try:
-        if path := os.environ.get(JOB_VARIABLE):
-            with open(os.open(path, os.O_WRONLY | os.O_APPEND), "w") as file:
+        if job := running_job():
+            with open(os.open(job[2], os.O_WRONLY | os.O_APPEND), "w") as file:
                 file.write(json.dumps(refusal.message) + "\n")
     except OSError:
         pass  # the job has ended
@@ -82,7 +89,7 @@ class Scope:
 
     def __init__(self, folder: str, session: str) -> None:
         self._folder, self._session = folder, session
-        self._inherited = _from_variable(os.environ.get(VARIABLE))
+        self._inherited = _inherited()
 
     def enclosing(self) -> Enclosing | None:
         step = inside.get() or self._inherited
@@ -108,13 +115,17 @@ class Scope:
         return Enclosing(self._folder, self._session, step.number, step.name)
 
 
-def _from_variable(text: str | None) -> Enclosing | None:
+def _inherited() -> Enclosing | None:
+    parts = _listed(VARIABLE, [str, str, int, str])
+    return Enclosing(*parts) if parts and 0 < parts[2] < 2**62 else None
+
+
+def _listed(variable: str, types: list[type]) -> list[Json] | None:
     try:
-        parts = json.loads(text) if text else None
+        parts = json.loads(text) if (text := os.environ.get(variable)) else None
     except (ValueError, RecursionError):
         return None
-    is_ours = isinstance(parts, list) and list(map(type, parts)) == [str, str, int, str]
-    return Enclosing(*parts) if is_ours and parts and 0 < parts[2] < 2**62 else None
+    return parts if isinstance(parts, list) and list(map(type, parts)) == types else None
 
 
 def is_number(name: str) -> bool:
@@ -132,8 +143,10 @@ def conversation(ledger: Ledger) -> str | None:
 
 
 def note_age(ledger: Ledger, facts: Facts, step: Step) -> None:
-    """Whether a done step of the unnamed session may belong to other work than the caller's."""
-    if not ledger.named:
+    """Whether a done step may belong to other work than the caller's."""
+    if ledger.job_began:
+        facts.old = (step.ended or step.started) < ledger.job_began
+    elif not ledger.named:
         facts.old = is_old(step.ended or step.started, time.time())
         if step.conversation and conversation(ledger):
             facts.foreign = not conversations.carries_on(ledger.store.folder, step.conversation)

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
     from agentmem.steps.checkout import Checkout
 
-_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish"}
+_POSIX_SHELLS = {"sh", "ash", "bash", "dash", "zsh", "ksh"}
+_SHELLS = {*_POSIX_SHELLS, "fish"}
 _INTERPRETERS = {
     *_SHELLS, ".", "source", "python", "pypy", "node", "deno", "bun", "tsx", "ts-node", "ruby",
     "perl", "php", "lua", "Rscript", "julia", "pwsh", "tclsh", "uv",
@@ -42,13 +43,18 @@ def find_script(words: Sequence[str], checkout: Checkout) -> tuple[str, str] | N
 
 def shell_script_at(words: Sequence[str]) -> int | None:
     """Which word a shell is given to run, as after `sh -c`."""
-    for at, word in enumerate(words):
-        if os.path.basename(word) in _SHELLS - {"fish"}:
-            for place, option in enumerate(words[at + 1 : -1], at + 1):
-                if option[:1] == "-" and option[1:2] != "-" and "c" in option:
-                    return place + 1
-                if option[:1] not in "-+" and not words[place - 1].endswith("o"):
-                    return None
+    shell = next(
+        (at for at, word in enumerate(words) if os.path.basename(word) in _POSIX_SHELLS), None
+    )
+    if shell is None:
+        return None
+    has_script = takes_value = False
+    for at, word in enumerate(words[shell + 1 :], shell + 1):
+        is_short = word[:1] in ("-", "+") and word[1:].isalpha()
+        if not (takes_value or is_short or word.startswith("--")):
+            return at if has_script else None
+        has_script |= is_short and "c" in word
+        takes_value = is_short and "o" in word.lower()
     return None
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from agentmem.exceptions import BadInput, NotFound
+from agentmem.exceptions import BadInput
 from agentmem.steps import lineage
 from agentmem.steps.ledger import Place
 from agentmem.steps.model import CURRENT, DONE, FAILED, RUNNING, UNKNOWN, WAITING
@@ -33,7 +33,7 @@ def settle(
     if result and status != DONE:
         raise BadInput("--stdout and --data go with --done")
     if not (session := ledger.session()).id and not session.lost:
-        raise _no_such(ledger, names[0] if names else f"{prefix}…")
+        raise ledger.no_such_step(names[0] if names else f"{prefix}…")
     with ledger.write():
         session = ledger.own_session()
         if prefix is None:
@@ -51,7 +51,7 @@ def _name_of(ledger: Ledger, session: Session, reference: str | int) -> str:
     if not step and session.lost and isinstance(reference, str) and not is_number(reference):
         return ledger.scope.full_name(reference)  # it may be one of those that are missing
     if not step:
-        raise _no_such(ledger, reference)
+        raise ledger.no_such_step(reference)
     if step.standing != CURRENT:
         raise BadInput(f"step {step.number} {step.name!r} is {step.standing}, and no longer counts")
     if step.status == RUNNING:
@@ -71,7 +71,7 @@ def _in_need(ledger: Ledger, session: Session, prefix: str) -> Iterator[str]:
         elif step.status == RUNNING:
             ledger.store.folder.notify(f"{step.name} is still running, and is left as it is")
     if not step:
-        raise _no_such(ledger, f"{prefix}…")
+        raise ledger.no_such_step(f"{prefix}…")
 
 
 def _settle(ledger: Ledger, name: str, status: str, result: Record) -> Step:
@@ -79,7 +79,7 @@ def _settle(ledger: Ledger, name: str, status: str, result: Record) -> Step:
     step = place.newest
     if not step:
         return ledger.add(place, {"status": status, **result})
-    if status == FAILED:
+    if status == FAILED or step.status == WAITING:  # what was to follow an answer has yet to run
         _reopen_enclosing(ledger, step)
     if step.status == DONE:
         return _still_holds(ledger, step, result) if status == DONE else _undo(ledger, place, step)
@@ -117,13 +117,12 @@ def _still_holds(ledger: Ledger, step: Step, result: Record) -> Step:
 
 def _undo(ledger: Ledger, place: Place, step: Step, **fields: object) -> Step:
     """The done step stays in the tree, and a failure takes over from it."""
-    if step.outputs:
-        from agentmem.steps.checkout import checkout_of
-        from agentmem.steps.outputs import Outputs
-
-        if Outputs(ledger, checkout_of(ledger.store.folder.path)).were_altered(step):
-            fields["outcome"] = lineage.ALTERED
-    same_place = {"parent": step.parent, "enclosing": step.enclosing, "item": step.item}
+    same_place = {
+        "parent": step.parent,
+        "enclosing": step.enclosing,
+        "item": step.item,
+        "item_of": step.item_of,
+    }
     return ledger.add(place, {"status": FAILED, "error": "to be run again", **same_place, **fields})
 
 
@@ -136,7 +135,3 @@ def _reopen_enclosing(ledger: Ledger, step: Step) -> None:
             place = Place(within, ledger.session(), outer, first_of_fan=outer)
             _undo(ledger, place, outer, renewed=outer.renewed)
             ledger.store.folder.notify(f"{within} will run again too, since {step.name} is in it")
-
-
-def _no_such(ledger: Ledger, reference: str | int) -> NotFound:
-    return NotFound(f"there is no step {reference!r} in session {ledger.name!r}")

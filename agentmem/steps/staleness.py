@@ -9,7 +9,7 @@ from agentmem.steps.table import ALL
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Iterator, Sequence
 
     from agentmem.steps.model import Step
     from agentmem.steps.table import Table
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _NAMED = 3
 _LIKELY_ENOUGH = 50
+_LATEST = 10
 
 
 def causes(
@@ -66,9 +67,25 @@ def _changed_before(table: Table, step: Step, called: Record) -> list[Step]:
         return not (is_itself or is_later) and has_changed_since(other, step.tick)
 
     changed = _those(counts, lambda limit: table.changed_since(step, limit))
+    if step.item:
+        changed += filter(counts, _changed_without_twin(table, step))
     if changed and (makers := _makers_of_inputs(table, step, called["files"])):
         return list(filter(counts, makers))
     return changed
+
+
+def changed_fans(table: Table, session: int, besides: str | None) -> dict[str, list[Step]]:
+    """The latest changes stand for all of a fan-out's, so that a million cost no more than a few."""
+    return table.changed_in_fans(session, _LATEST, besides)
+
+
+def _changed_without_twin(table: Table, step: Step) -> Iterator[Step]:
+    """An item follows all of an earlier fan-out that has no item of its own name."""
+    item = step.item.partition("\n")[0]
+    for prefix, steps in changed_fans(table, step.session, step.item_of).items():
+        followed = [other for other in steps if (other.first_done or 0) < step.began]
+        if followed and not table.newest(step.session, prefix + item):
+            yield from followed
 
 
 def _makers_of_inputs(table: Table, step: Step, inputs: dict[str, str]) -> list[Step]:

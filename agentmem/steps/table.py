@@ -372,14 +372,52 @@ class Table:
             for found in self._steps(f"{where} AND {condition}", (session, *items), whole=kept)
         ]
 
-    def nested_calls(self, step: Step) -> list[str]:
-        """The `call` of each step that is nested in `step`, has input files, and is not stale."""
-        rows = self._store.all(
-            """SELECT call FROM steps WHERE session = ? AND standing = 'current'
-            AND name > ? AND name < ? AND enclosing IS NOT NULL AND tick > ? AND call LIKE ?""",
-            (step.session, f"{step.name}/", f"{step.name}0", step.renewed or 0, '%"files": {"%'),
+    def latest_with_outputs(self, step: Step, limit: int) -> list[Step]:
+        """Whole steps that are done and name output files, outside any item or in `step`'s own."""
+        where = f"session = ? AND outputs IS NOT NULL AND {_CURRENT} AND item = ?"
+        return [
+            found
+            for item in _around(step.item)
+            for found in self._steps(
+                f"{where} ORDER BY number DESC LIMIT ?", (step.session, item, limit), whole=True
+            )
+            if found.status == DONE
+        ]
+
+    def changed_in_fans(
+        self, session: int, limit: int, besides: str | None
+    ) -> dict[str, list[Step]]:
+        """For the prefix of each other fan-out, those of its steps that have changed last."""
+        where = "session = ? AND changed IS NOT NULL AND item_of"
+        found, prefix = {}, ""
+        while row := self._store.one(
+            f"SELECT item_of FROM steps WHERE {where} > ? ORDER BY item_of LIMIT 1",
+            (session, prefix),
+        ):
+            prefix = row[0]
+            latest = f"{where} = ? AND {_CURRENT} ORDER BY changed DESC LIMIT ?"
+            if prefix != besides:
+                found[prefix] = self._steps(latest, (session, prefix, limit))
+        return found
+
+    def nested(self, step: Step, limit: int = ALL, *, telling: bool = False) -> list[Step]:
+        """The current steps nested in `step`.
+
+        With `telling`, only those that have input files, were refused, or are not done or failed.
+        """
+        where = """session = ? AND standing = 'current' AND name > ? AND name < ?
+            AND enclosing IS NOT NULL"""
+        if telling:
+            where += """ AND call IS NOT NULL AND (call LIKE '%"files": {"%' OR refused IS NOT NULL
+                OR status NOT IN ('done', 'failed'))"""
+        return self._steps(
+            f"{where} LIMIT ?", (step.session, f"{step.name}/", f"{step.name}0", limit)
         )
-        return [call for (call,) in rows]
+
+    def has_any_under(self, session: int, prefix: str) -> bool:
+        sql = """SELECT 1 FROM steps
+            WHERE session = ? AND standing = 'current' AND name >= ? AND name < ? LIMIT 1"""
+        return bool(self._store.one(sql, (session, prefix, prefix + _LAST_CHARACTER)))
 
     def first_tick_under(self, session: int, prefix: str) -> int | None:
         sql = """SELECT min(coalesce(first_tick, tick)) FROM steps
@@ -387,15 +425,24 @@ class Table:
         tick: int | None = self._store.value(sql, (session, prefix, prefix + _LAST_CHARACTER))
         return tick
 
-    def has_steps_after(self, session: int, tick: int, item: str) -> bool:
-        """Whether a step that lies in `item`, but in none below it, first began after `tick`."""
-        sql = """SELECT 1 FROM steps WHERE session = ? AND standing = 'current'
-            AND item IN ('', ?) AND coalesce(first_tick, tick) > ? LIMIT 1"""
-        return bool(self._store.one(sql, (session, item, tick)))
+    def has_steps_after(self, session: int, tick: int, prefix: str) -> bool:
+        """Whether any step but those under `prefix` first began after `tick`."""
+        sql = """SELECT 1 FROM steps WHERE session = ? AND standing = 'current' AND name {} ?
+            AND coalesce(first_tick, tick) > ? LIMIT 1"""
+        sides = (("<", prefix), (">", prefix + _LAST_CHARACTER))
+        return any(self._store.one(sql.format(side), (session, end, tick)) for side, end in sides)
 
-    def plainly_done(self, session: int, names: Sequence[str]) -> list[Row]:
+    def plainly_done(
+        self, session: int, names: Sequence[str], fans: Sequence[tuple[str, int, int]]
+    ) -> list[Row]:
         """The `name`, `call`, `output`, `ended` and `conversation` of those items that are done,
-        have nothing but stdout to replay, and follow nothing that has changed since."""
+        have nothing but stdout to replay, and follow nothing that has changed since.
+
+        `fans` has the prefix, least `first_done` and last `changed` of other fan-outs' changes.
+        """
+        no_other_fan = """AND (tick > ? OR coalesce(first_tick, tick) <= ? OR EXISTS (
+            SELECT 1 FROM steps twin WHERE twin.session = steps.session
+            AND twin.standing = 'current' AND twin.name = ? || steps.item))"""
         changed = """NOT EXISTS (SELECT 1 FROM steps other WHERE other.session = steps.session
             AND other.changed IS NOT NULL AND other.changed > steps.tick
             AND other.name <> steps.name
@@ -406,8 +453,9 @@ class Table:
             AND status = 'done' AND call IS NOT NULL AND cut = 0 AND enclosing IS NULL
             AND coalesce(input, effects) IS NULL AND coalesce(outputs, refused) IS NULL
             AND {changed.format("other.item = ''")}
-            AND {changed.format("other.item >= steps.item AND other.item < steps.item || ' '")}""",
-            (session, *names),
+            AND {changed.format("other.item >= steps.item AND other.item < steps.item || ' '")}
+            {" ".join(no_other_fan for _ in fans)}""",
+            (session, *names, *(value for fan in fans for value in reversed(fan))),
         )
 
     # Writing steps. Numbers and ticks are worked out by the database, as others may be writing too.
@@ -672,10 +720,15 @@ def _apart_from(
     return where, values
 
 
+def _around(item: str) -> list[str]:
+    """No item, and then each level down to this one."""
+    levels = item.split("\n") if item else []
+    return ["\n".join(levels[:depth]) for depth in range(len(levels) + 1)]
+
+
 def _same_item(item: str) -> list[tuple[str, list[str]]]:
     """Conditions for the steps outside any item, in this one, or in one that holds it."""
-    levels = item.split("\n")
-    around = ["\n".join(levels[:depth]) for depth in range(len(levels) + 1)]
+    around = _around(item)
     return [
         (f"item IN ({placeholders(len(around))})", around),
         ("item > ? AND item < ?", [f"{item}\n", f"{item}\v"]),

@@ -40,6 +40,7 @@ class Work:
     words: Sequence[str] = ()  # a command line, in which to look for variables and a script
     environment: Mapping[str, str] = os.environ  # where those variables have their values
     script: str | None = None  # its text, if no file holds it
+    found_script = ""  # the text of its script, once the request has been read
     may_have_nested = True  # asked after an attempt; False spares a look for nested steps
 
     def parts(self) -> dict[str, bytes]:

@@ -75,6 +75,8 @@ def step_row(step: Step) -> Row:
     if step.status != DONE:
         row.status, row.exit_code, row.host = step.status, step.exit_code, step.host
         row.error, row.fingerprint = step.error, step.fingerprint
+    elif step.error:  # its function raised an exception that is kept as its result
+        row.why = "; ".join(filter(None, (f"raised {step.error}", step.why)))
     return row
 
 

@@ -34,7 +34,14 @@ if TYPE_CHECKING:
     from agentmem.values import Record
 
 _SETTLED = (DONE, FAILED)
-_STILL_CHANGING = {"refused", "ignored", "conversation", "listing", "kept"}  # in a settled step
+_STILL_CHANGING = {
+    "refused",
+    "ignored",
+    "conversation",
+    "listing",
+    "kept",
+    "outcome",
+}  # in a settled step
 _PAGE = 200
 
 
@@ -122,7 +129,7 @@ class SessionMerge:
         if self._count == row["last_number"] and (self._partial or ours.lost):
             row["floor"] = 0  # nothing is missing any more
         if self._changed or self._ahead or self._returning:
-            counters = ("lost", "clock", "changed", "rewinds", "keeps")
+            counters = ("lost", "clock", "changed", "rewinds", "has_outputs")
             row |= {each: max(getattr(ours, each), getattr(theirs, each)) for each in counters}
             self._table.update_session(ours, row)
 

@@ -103,7 +103,7 @@ SESSION = Kind(
     "session", "sessions", "id",
     """name:text created:time updated:time last_number:count head:count? done:count floor:count
     lost:count managed:count finished:time? archived:time? summary:text? clock:count=0
-    changed:count=0 rewinds:count=0 keeps:count=0 job:text? job_call:object? exit_code:int?
+    changed:count=0 rewinds:count=0 has_outputs:count=0 job:text? job_call:object? exit_code:int?
     empty_lists:object?""",
 )  # fmt: skip
 STEP = Kind(
@@ -112,7 +112,7 @@ STEP = Kind(
     fan:text? started:time ended:time? exit_code:int? why:text? error:text? fingerprint:text?
     host:text? call:call? cut:count masked:json? item:text= tick:count=0 first_tick:count?
     first_done:count? changed:count? renewed:count? outcome:text? earlier:list? key:text?
-    conversation:text? refused:list? ignored:list? outputs:object?""",
+    item_of:text? conversation:text? refused:list? ignored:list? outputs:object?""",
 )  # fmt: skip
 PAYLOAD = Kind(
     "payload", "payloads", "", "hash:text base:text? generation:count size:count body:text"

@@ -67,7 +67,7 @@ def _recount_session(table: Table, session: Session) -> None:
         return
     clock = max(session.clock, ticks)
     changes = {"last_number": max(last, session.last_number), "done": done}
-    changes |= {"lost": clock + 1, "clock": clock, "changed": clock, "keeps": 1}
+    changes |= {"lost": clock + 1, "clock": clock, "changed": clock, "has_outputs": 1}
     if not table.numbered(session.id, session.head or 0):
         changes["head"] = last_done
     if count and not session.created:  # its own row was lost

@@ -220,3 +220,8 @@ def test_in_ci_the_key_survives_a_lost_database(cli):
         return cli("run", "pay", "--", "printenv", "AGENTMEM_KEY", env=job).stdout
 
     assert key("1") == key("1") != key("2")
+
+
+def test_a_check_does_not_pass_other_work_off_as_done(memory):
+    memory.run("up", [*sh("kill -9 $$"), "1.4"])
+    assert "1.5" in refused(memory, "up", [*sh("kill -9 $$"), "1.5"], check="true")

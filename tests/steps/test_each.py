@@ -40,6 +40,7 @@ def lines(items):
         ("sh", "-c", "printf '%s\\n' {}"),
         ("bash", "-o", "pipefail", "-ec", """printf '%s\\n' "{}" """),
         ("sh", "-c", "printf '%s\\n' '{}'"),
+        ("bash", "-ceo", "pipefail", "-u", "# don't\nprintf '%s\\n' {}"),
         ("sh", "-c", """printf '%s\\n' "$(printf %s {})" """),
     ],
 )
@@ -139,6 +140,20 @@ def test_new_work_makes_the_steps_that_followed_stale(memory, first):
     assert memory.pending(["setup", "fetch/a", "fetch/b", "mail/a", "mail/b", "report"]) == [
         "report"
     ]
+
+
+def test_a_new_item_follows_only_what_came_before_its_list(memory):
+    for items in ("a", "ab", "ab"):
+        assert memory.each("fetch", ["true"], list(items))["exit_code"] == 0
+        memory.step("report", str, items, idempotent=True)
+
+
+def test_a_list_of_other_names_follows_all_of_an_earlier_one(memory):
+    def start(items):
+        memory.each("resize", ["true"], items)
+        return memory.each("upload", ["true"], ["a.jpg"], idempotent=True)["ran"]
+
+    assert [start(["a.png"]), start(["a.png"]), start(["a.png", "b.png"])] == [1, 0, 1]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

@@ -1,6 +1,7 @@
 """`job`: which session a start gets, and when a run counts as finished."""
 
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -113,3 +114,26 @@ def test_it_works_as_a_scripts_first_line(cli):
     Path("backup.sh").chmod(0o755)
     assert [subprocess.run("./backup.sh").returncode for _ in range(2)] == [1, 1]
     assert dumps() == 1
+    refusal = subprocess.run(["./backup.sh", "all"], capture_output=True, text=True).stderr
+    subprocess.run(re.search("start a new run: +(.*)", refusal)[1], shell=True)
+    cli("job", "backup", "--fresh", "--", "./backup.sh", expect=1)
+    assert dumps() == 3
+
+
+def test_a_job_inside_a_job_belongs_to_that_run(cli):
+    Path("mail.sh").write_text("agentmem run mail -- sh -c 'echo x >> dumps'")
+    calls = "".join(f"agentmem job mail -- sh mail.sh {to}\n" for to in ("eu", "us"))
+    Path("backup.sh").write_text(f"{calls}agentmem run last -- test -e up")
+    cli(*JOB, expect=1)
+    Path("up").touch()
+    cli(*JOB)
+    assert dumps() == 2
+    cli(*JOB)
+    assert dumps() == 4
+
+
+def test_a_script_that_sets_its_own_session_cannot_skip_the_next_run(cli):
+    Path("backup.sh").write_text(f"export AGENTMEM_SESSION=backup\n{SCRIPT}")
+    Path("up").touch()
+    cli(*JOB)
+    assert "sets AGENTMEM_SESSION" in cli(*JOB, expect=75).stderr

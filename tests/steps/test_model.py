@@ -8,6 +8,7 @@ import os
 from dataclasses import dataclass
 from functools import partial
 from tempfile import mkdtemp
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import settings
@@ -71,12 +72,13 @@ class Machine(RuleBasedStateMachine):
     @rule(name=names, end=st.sampled_from(["done", *ERRORS]), data=values, again=st.booleans())
     def run(self, name, end, data, again):
         calls = []
+        world = Mock(error=ERRORS.get(end), data=data)  # plain captured values would be compared
 
         def work():
             calls.append(name)
-            if end in ERRORS:
-                raise ERRORS[end]
-            return data
+            if world.error:
+                raise world.error
+            return world.data
 
         step_alone = partial(self.memory.step, after="0")  # staleness has its own tests
         step = None if again else self.newest().get(name)

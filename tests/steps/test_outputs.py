@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -75,3 +76,35 @@ def test_outputs_past_the_limit_are_not_kept_and_so_not_faked(memory, monkeypatc
     shutil.rmtree("dist")
     with pytest.raises(NeedsDecision, match="missing"):
         memory.run("build", BUILD, output_file="dist", keep_outputs=True)
+
+
+def sh(script):
+    return ["sh", "-c", script]
+
+
+@pytest.mark.parametrize("keep", [False, True])
+@pytest.mark.parametrize("removal", ["rm dist/lib/a", "rm -r dist", "mv dist live"])
+def test_what_a_later_step_removes_is_neither_lost_nor_put_back(memory, removal, keep):
+    for _ in range(2):
+        memory.run("build", BUILD, output_file="dist", keep_outputs=keep)
+        memory.run("tidy", sh(removal))
+        assert not Path("dist/lib/a").exists()
+    assert builds() == 1 and memory.pending(["build"]) == []
+
+
+def test_a_step_that_changed_an_output_is_stale_when_that_is_made_anew(memory):
+    for _ in range(2):
+        memory.run("build", BUILD, output_file="dist/app", idempotent=True)
+        memory.run("sign", sh("echo signed >> dist/app"), idempotent=True)
+        assert Path("dist/app").read_text() == "app\nsigned\n"
+        shutil.rmtree("dist")
+
+
+def test_kept_outputs_come_back_in_another_temp_folder(memory, monkeypatch):
+    memory.init()
+    for _ in range(2):
+        with tempfile.TemporaryDirectory() as folder:
+            monkeypatch.chdir(folder)
+            step = memory.run("build", BUILD, output_file="dist", keep_outputs=True)
+            assert Path("dist/app").exists()
+    assert step["skipped"]

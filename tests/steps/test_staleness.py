@@ -87,6 +87,12 @@ def test_an_item_follows_only_its_own_earlier_items(memory, run):
     assert stale(memory) == {"fetch/x", "fetch/y", "mail/x", "mail/y", "report"}
 
 
+def test_an_item_follows_all_of_a_fan_out_that_has_no_twin_of_it(memory, run):
+    run("app/build"), run("prod/deploy")
+    run("app/build", 1)
+    assert stale(memory) == {"prod/deploy"}
+
+
 def test_steps_that_went_past_a_failed_item_are_stale_once_it_is_done(memory, run):
     memory.run("fetch/x", ["test", "-e", "up"])
     run("fetch/y"), run("report")
@@ -154,6 +160,24 @@ class TestNestedSteps:
         memory.settle("deploy/push", failed=True)
         Path("up").touch()
         assert (self.deploy(memory, "1.5"), self.pushes()) == (0, 2)
+
+    @pytest.mark.parametrize("nested", ["run a -- sh -c 'kill -9 $$'", "wait a"])
+    def test_it_is_not_skipped_over_a_nested_step_that_needs_a_decision(self, memory, nested):
+        Path("deploy.sh").write_text(f"agentmem {nested} || true\n")
+        for _ in range(2):
+            with pytest.raises(NeedsDecision, match="'deploy/a' in it needs a decision"):
+                self.deploy(memory)
+        memory.settle("deploy/a", done=True)
+        assert self.deploy(memory) == 0
+
+    def test_the_way_on_after_a_kill_leads_into_it(self, memory):
+        Path("deploy.sh").write_text("agentmem run a -- sh -c 'kill -9 $$'\n")
+        self.deploy(memory)
+        with pytest.raises(NeedsDecision) as refusal:
+            self.deploy(memory)
+        assert [
+            (way.arguments, *way.options) for way in refusal.value.ways if way.command == "settle"
+        ][:3] == [(("deploy/a",), "done"), (("deploy/a",), "failed"), (("deploy",), "failed")]
 
     def test_rewinding_into_it_does_not_bring_an_older_attempt_back(self, memory):
         Path("deploy.sh").write_text("agentmem run a --idempotent -- true\n")

@@ -49,6 +49,8 @@ _CAUSES = {
     rules.STALE: "done, but stale",
     rules.UNSETTLED: "whether it took effect is unknown",
     rules.SILENT: "whether it took effect is unknown",
+    rules.OLD: "done, but in an earlier run",
+    rules.FOREIGN: "done, but in another conversation",
 }
 
 
@@ -180,16 +182,12 @@ class Each:
     def _fan_began(self) -> int | None:
         """The tick at which this fan-out first ran, if any step has come after it."""
         session, table = self._ledger.session(), self._ledger.table
-        ticks = [json.loads(session.empty_lists or "{}").get(self.prefix)]
+        ticks: list[int | None] = [json.loads(session.empty_lists or "{}").get(self.prefix)]
         ticks.append(table.first_tick_under(session.id, self.prefix))
         began = min((tick for tick in ticks if tick is not None), default=None)
-        enclosing = self._ledger.place(self.prefix).enclosing
-        around = enclosing.item if enclosing else ""
-        return (
-            began
-            if began is not None and table.has_steps_after(session.id, began, around)
-            else None
-        )
+        if began is None or not table.has_steps_after(session.id, began, self.prefix):
+            return None
+        return began
 
     def _ended(self, position: int, runner: Runner, end: Ending | AgentmemError) -> None:
         claim, tally = runner.claim, self.tally
@@ -197,6 +195,8 @@ class Each:
         if isinstance(end, StoreError | Busy):
             self._stop(end)
         elif isinstance(end, AgentmemError):
+            if runner.reason in (rules.OLD, rules.FOREIGN):
+                tally.done_elsewhere += 1
             tally.refused(position, claim.name, end, _CAUSES.get(runner.reason, "needs a decision"))
         elif end.outcome:
             tally.attempted(position, end)
@@ -248,8 +248,9 @@ class Each:
         """No step marks the fan-out's place, yet later ones are stale once it gets an item."""
         with self._ledger.write():
             self._ledger.create(session := self._ledger.own_session())
-            places = {self.prefix: session.clock} | json.loads(session.empty_lists or "{}")
-            self._ledger.table.update_session(session, {"empty_lists": json.dumps(places)})
+            places = {self.prefix: session.clock + 1} | json.loads(session.empty_lists or "{}")
+            changes = {"empty_lists": json.dumps(places), "clock": session.clock + 1}
+            self._ledger.table.update_session(session, changes)
 
 
 def _interval(rate: str | float | None) -> float:

@@ -12,6 +12,7 @@ import time
 from functools import lru_cache
 
 from agentmem.steps import rules
+from agentmem.steps.staleness import changed_fans
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ class FinishedItems:
             or sample.after is not None
             or sample.fields.get("input")
             or options.get("again")
+            or self._ledger.job_began
             or self._ledger.scope.enclosing()
         )
         self._replays = not options.get("no_replay")
@@ -41,7 +43,12 @@ class FinishedItems:
         """For each item, its packed output if it is plainly done, and else None."""
         if not self._applies or not (session := self._ledger.session()).id:
             return [None] * len(items)
-        rows = {row[0]: row for row in self._ledger.table.plainly_done(session.id, names)}
+        rows = {
+            row[0]: row
+            for row in self._ledger.table.plainly_done(
+                session.id, names, self._other_fans(session.id)
+            )
+        }
         now, named, request = time.time(), self._ledger.named, self._sample.request
         outputs: list[bytes | None] = [None] * len(items)
         for at, name in enumerate(names):
@@ -57,6 +64,13 @@ class FinishedItems:
                 if recorded_hash == request.hash_arguments(arguments, salt):
                     outputs[at] = (self._replays and output) or b""
         return outputs
+
+    def _other_fans(self, session: int) -> list[tuple[str, int, int]]:
+        return [
+            (prefix, min(s.first_done or 0 for s in steps), max(s.changed or 0 for s in steps))
+            for prefix, steps in changed_fans(self._ledger.table, session, None).items()
+            if steps and not self._sample.name.startswith(prefix)
+        ]
 
     def _call_without_arguments(self, salt: str) -> Record:
         call = self._sample.request.described(salt)

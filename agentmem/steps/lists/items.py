@@ -106,7 +106,16 @@ def _by_variable(script: str) -> str:
     while at < len(script):
         token = next((t for t in (MARK, "$((", "$(") if script.startswith(t, at)), script[at])
         here = inside[-1]
-        if token == "\\" and here != "'":
+        if token == "#" and not here and script[at - 1 : at] in ("", " ", "\t", "\n", ";"):
+            token = script[at:].partition("\n")[0] + "\n"  # a comment, whose quotes are none
+        elif script.startswith("<<<", at):
+            token = "<<<"
+        elif script.startswith("<<", at) and not here and MARK in script[at:]:
+            raise BadInput(
+                "{} cannot stand in or after a here-document",
+                "give the item as an argument, as in: sh -c '… $1 …' sh {}",
+            )
+        elif token == "\\" and here != "'":
             token = script[at : at + 2]
         elif token in ("'", '"') and here in ("", token):
             inside.pop() if here else inside.append(token)

@@ -37,6 +37,7 @@ class Display:
 class Tally:
     def __init__(self, payloads: Payloads, display: Display) -> None:
         self.ran = self.skipped = self.failed = self.undecided = 0
+        self.done_elsewhere = 0  # of the undecided: those that `settle` has nothing to say about
         self.listed = 0  # how many items have been taken from the list
         self.total: int | None = None
         self.first_refusal: AgentmemError | None = None
@@ -65,7 +66,7 @@ class Tally:
         if step.status == DONE:
             self.ran += 1
             return
-        if step.status == FAILED:
+        if step.status == FAILED and step.exit_code != NeedsDecision.exit_code:
             self.failed += 1
         else:
             self.undecided += 1

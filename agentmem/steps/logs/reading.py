@@ -7,7 +7,6 @@ import re
 import time
 from contextlib import suppress
 
-from agentmem.exceptions import NotFound
 from agentmem.redaction import redact, whole_lines
 from agentmem.steps.logs import chunks
 from agentmem.steps.logs.table import LogTable, key_of
@@ -66,7 +65,7 @@ def attempts(ledger: Ledger, reference: str | int, *, last: bool) -> list[Step]:
     """Every attempt at a name, the oldest first, or the one with this number."""
     session = ledger.session()
     if not (step := ledger.find(session, reference)):
-        raise NotFound(f"there is no step {reference!r} in session {ledger.name!r}")
+        raise ledger.no_such_step(reference)
     by_name = isinstance(reference, str) and step.name == ledger.scope.full_name(reference)
     return (
         [*ledger.table.attempts_at(session.id, step.name), step] if by_name and not last else [step]

@@ -10,13 +10,14 @@ _TABLES = """
 ALTER TABLE sessions ADD clock {INTEGER} NOT NULL DEFAULT 0;
 ALTER TABLE sessions ADD changed {INTEGER} NOT NULL DEFAULT 0;
 ALTER TABLE sessions ADD rewinds {INTEGER} NOT NULL DEFAULT 0;
-ALTER TABLE sessions ADD keeps {INTEGER} NOT NULL DEFAULT 0;
+ALTER TABLE sessions ADD has_outputs {INTEGER} NOT NULL DEFAULT 0;
 ALTER TABLE sessions ADD empty_lists {TEXT};
 ALTER TABLE sessions ADD job {TEXT};
 ALTER TABLE sessions ADD job_call {TEXT};
 ALTER TABLE sessions ADD exit_code {INTEGER};
 ALTER TABLE sessions ADD lease {TEXT};
 ALTER TABLE steps ADD item {TEXT} NOT NULL DEFAULT '';
+ALTER TABLE steps ADD item_of {TEXT};
 ALTER TABLE steps ADD tick {INTEGER} NOT NULL DEFAULT 0;
 ALTER TABLE steps ADD first_tick {INTEGER};
 ALTER TABLE steps ADD first_done {INTEGER};
@@ -33,7 +34,8 @@ ALTER TABLE steps ADD listing {BLOB};
 ALTER TABLE steps ADD kept {BLOB};
 CREATE INDEX steps_changed ON steps (session, first_done, changed) WHERE changed IS NOT NULL;
 CREATE INDEX steps_changed_by_item ON steps (session, item) WHERE changed IS NOT NULL;
-CREATE INDEX steps_with_outputs ON steps (session, item) WHERE outputs IS NOT NULL;
+CREATE INDEX steps_changed_by_fan ON steps (session, item_of, changed) WHERE changed IS NOT NULL;
+CREATE INDEX steps_with_outputs ON steps (session, item, number) WHERE outputs IS NOT NULL;
 CREATE TABLE losses (noticed {REAL} NOT NULL);
 """
 
