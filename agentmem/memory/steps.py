@@ -94,7 +94,7 @@ class StepMethods(Part):
         """
         from agentmem.layers.observer import StepObserver
         from agentmem.steps.claim import Claim
-        from agentmem.steps.command import Command
+        from agentmem.steps.command.work import Command
         from agentmem.steps.options import RUN_OPTIONS, refuse_unknown
         from agentmem.steps.runner import Runner, drive
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
-from hashlib import blake2b
+from _blake2 import blake2b
 
 from agentmem.exceptions import BadInput, NeedsDecision, StoreError
 from agentmem.process.child import Child
@@ -141,12 +141,13 @@ class Job:
         return beside
 
     def _inside(self, outer: str) -> Session:
-        """A job that another one calls belongs to that run, which may resume after it has passed."""
+        """A job that another one calls belongs to that run, which may resume after it passed."""
         stem = f"{self._name}-in-{outer}"
         called = self._table.session(outer)
         started = json.loads(called.job_call or "{}").get("started", 0) if called else 0
         for count in range(1, _MOST_CALLS):
-            session = Ledger(self._store, stem if count == 1 else f"{stem}-{count}").own_session()
+            name = stem if count == 1 else f"{stem}-call-{count}"
+            session = Ledger(self._store, name).own_session()
             # One that this start of the outer job has been through was another call.
             if (
                 not session.id

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 import os
-from hashlib import blake2b
+from _blake2 import blake2b
 
 from agentmem.steps.model import DONE, EFFECTS_CUT, RESULT_CUT
 from agentmem.steps.scope import ci_session

@@ -184,7 +184,7 @@ def _changed(
     if moved := [c.part.partition(" ")[2] for c in changes if c.part.startswith("variable ")]:
         cures = [
             Way("it makes no difference", ignore_env=moved[:_LISTED]),
-            "a value that moves by itself can be a step, as in STAMP=$(agentmem run stamp -- date +%s)",
+            "a value that moves by itself can be a step: STAMP=$(agentmem run stamp -- date +%s)",
         ]
     return NeedsDecision(
         f"{_label(step)} is done, but not as it is asked for now",

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import os
-from hashlib import blake2b
+from _blake2 import blake2b  # `hashlib` would spend milliseconds on loading OpenSSL
 
 from agentmem.exceptions import BadInput
 from agentmem.steps.checkout import checkout_of

@@ -75,7 +75,7 @@ def _changed_before(table: Table, step: Step, called: Record) -> list[Step]:
 
 
 def changed_fans(table: Table, session: int, besides: str | None) -> dict[str, list[Step]]:
-    """The latest changes stand for all of a fan-out's, so that a million cost no more than a few."""
+    """The latest changes stand for all of a fan-out's, so a million cost no more than a few."""
     return table.changed_in_fans(session, _LATEST, besides)
 
 

@@ -1,4 +1,4 @@
-"""Whatever NOTES.md and STATE.md hold, reading them ends soon, and loses none of a person's words."""
+"""Whatever NOTES.md and STATE.md hold, reading them ends soon and loses nobody's words."""
 
 import re
 import subprocess

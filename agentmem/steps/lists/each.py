@@ -16,7 +16,7 @@ from agentmem.process.signals import INTERRUPT, Handling, name_of
 from agentmem.process.system import allow_open_files
 from agentmem.steps import rules
 from agentmem.steps.claim import Claim
-from agentmem.steps.command import Command
+from agentmem.steps.command.work import Command
 from agentmem.steps.lists.finished import FinishedItems
 from agentmem.steps.lists.items import item_name
 from agentmem.steps.lists.pool import Pool, Task

@@ -26,7 +26,7 @@ def item_name(prefix: str, item: str) -> str:
             return check_name(prefix + item, "step name")
     except BadInput:
         pass
-    from hashlib import blake2b
+    from _blake2 import blake2b
 
     from agentmem.values.text import encode, one_line
 
