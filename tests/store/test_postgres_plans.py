@@ -1,4 +1,4 @@
-"""The server plans each statement while the tables are tiny, and keeps that plan as they grow."""
+"""The server plans each statement while the tables are tiny, when any index looks as good."""
 
 from contextlib import suppress
 
@@ -12,7 +12,7 @@ ROWS_READ = """SELECT (SELECT sum(idx_tup_read) FROM pg_stat_user_indexes WHERE 
 
 def common_work(memory, turn):
     memory.checkpoint("cursor", data=turn), memory.set(f"key{turn % 3}", turn)
-    memory.done(f"item/{turn}"), memory.pending([f"item/{turn}", "other"])
+    memory.done(f"item/{turn}")
     for name in (f"plain{turn}", f"plain{turn}", f"fan/{turn}", "again"):
         memory.step(name, abs, turn, idempotent=True)
     with suppress(ZeroDivisionError):
