@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
     from agentmem.layers.files import Files
     from agentmem.memory import Memory
-    from agentmem.results.batch import Answer, Refusal
+    from agentmem.results import Answer, Refusal
     from agentmem.steps.ledger import Ledger
     from agentmem.values import Json
 

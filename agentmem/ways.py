@@ -4,7 +4,7 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentmem.results.batch import WayOn
+    from agentmem.results import WayOn
 
 
 class Way:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from typing import Annotated
 
     from agentmem.cli.call import Call
-    from agentmem.results.agents import SetupResult
+    from agentmem.results import SetupResult
 
 # Seconds that a hook may keep its agent waiting: for another writer, and in all.
 _HOOK_BUSY_TIMEOUT = 2

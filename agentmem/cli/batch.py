@@ -13,7 +13,7 @@ from agentmem.values.json import parse_json
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agentmem.cli.call import Call
-    from agentmem.results.batch import Answer
+    from agentmem.results import Answer
     from agentmem.values import Json
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from typing import Annotated
 
     from agentmem.cli.call import Call
-    from agentmem.results.errors import ErrorResult
+    from agentmem.results import ErrorResult
 
 
 def log_error(

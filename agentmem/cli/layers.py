@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from typing import Annotated
 
     from agentmem.cli.call import Call
-    from agentmem.results.layers import NoteResult
+    from agentmem.results import NoteResult
 
 
 def note(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from agentmem.cli import output
 from agentmem.cli.reading import text_or_stdin
 from agentmem.exceptions import BadInput
-from agentmem.memory.recall import CONTEXT_BUDGET
+from agentmem.memory import CONTEXT_BUDGET
 from agentmem.project import to_stderr
 from agentmem.values.text import counted, one_line
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typing import Annotated, Final
 
     from agentmem.cli.call import Call
-    from agentmem.results.recall import Remembered, RememberedDocument
+    from agentmem.results import Remembered, RememberedDocument
 
 _CHANGES: Final = ("added", "updated", "removed", "unchanged")
 

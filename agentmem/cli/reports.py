@@ -15,8 +15,7 @@ if TYPE_CHECKING:
     from typing import Annotated, TypeVar
 
     from agentmem.cli.call import Call
-    from agentmem.results.reports import ResumeResult, SessionHealth, StoppedStep
-    from agentmem.results.steps import ShownStep, WholeStep
+    from agentmem.results import ResumeResult, SessionHealth, ShownStep, StoppedStep, WholeStep
 
     Listed = TypeVar("Listed", WholeStep, StoppedStep)
 

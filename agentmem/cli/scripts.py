@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from typing import Annotated, Unpack
 
     from agentmem.cli.call import Call
-    from agentmem.results.steps import EachResult
+    from agentmem.results import EachResult
     from agentmem.steps.lists.each import Each
     from agentmem.steps.options import RunOptions
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from typing import Annotated
 
     from agentmem.cli.call import Call
-    from agentmem.results.upkeep import CompactResult, DoctorResult
+    from agentmem.results import CompactResult, DoctorResult
     from agentmem.values import Json
 
 _NAMED = 5

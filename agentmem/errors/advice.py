@@ -4,7 +4,7 @@ from __future__ import annotations
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentmem.results.errors import Advice
+    from agentmem.results import Advice
 
 
 def advice_lines(advice: Advice) -> list[str]:

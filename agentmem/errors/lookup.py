@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from typing import TypeVar
 
     from agentmem.errors.digest import Digest
-    from agentmem.results.errors import ErrorResult, SimilarError
+    from agentmem.results import ErrorResult, SimilarError
     from agentmem.store.base import Store
 
     T = TypeVar("T")

@@ -17,7 +17,7 @@ from agentmem.values.text import one_line, printable, typed_prose
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agentmem.errors.digest import Digest
-    from agentmem.results.errors import ErrorResult
+    from agentmem.results import ErrorResult
 
 
 def digest_of(message: str | bytes | BaseException) -> Digest:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from agentmem.errors.table import ErrorTable
     from agentmem.layers.files import Files
-    from agentmem.results.errors import Advice, ErrorResult
+    from agentmem.results import Advice, ErrorResult
 
     class Context(TypedDict, total=False):
         """What only the caller knows about an attempt."""

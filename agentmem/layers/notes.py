@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from agentmem.layers.layer import Document, Remark
     from agentmem.layers.note_file import Shown
-    from agentmem.results.layers import NoteResult, SavedNote
+    from agentmem.results import NoteResult, SavedNote
     from agentmem.store.base import Store
     from agentmem.values import Notify
 

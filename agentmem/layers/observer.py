@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
     from agentmem.layers.failures import Context
     from agentmem.layers.files import Files
-    from agentmem.results.errors import ErrorResult
+    from agentmem.results import ErrorResult
     from agentmem.steps.model import Step
     from agentmem.steps.work import Work
     from agentmem.values import Notify, Record

@@ -18,8 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from agentmem.layers.layer import Document
-    from agentmem.results.layers import SetResult, UnsetResult
-    from agentmem.results.reports import StateSummary
+    from agentmem.results import SetResult, StateSummary, UnsetResult
     from agentmem.store.base import Store
     from agentmem.values import Json, Notify, Record
 

@@ -17,10 +17,16 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
 
     from agentmem.layers.files import Files
-    from agentmem.results.errors import ErrorResult
-    from agentmem.results.recall import Context, MemoryResult
-    from agentmem.results.reports import ResumeResult, SessionHealth, StateSummary, StoppedStep
-    from agentmem.results.steps import WholeStep
+    from agentmem.results import (
+        Context,
+        ErrorResult,
+        MemoryResult,
+        ResumeResult,
+        SessionHealth,
+        StateSummary,
+        StoppedStep,
+        WholeStep,
+    )
     from agentmem.store.base import Store
     from agentmem.values import Json, Progress
 

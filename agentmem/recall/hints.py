@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     from agentmem.layers.files import Files
     from agentmem.recall.rows import Rows
-    from agentmem.results.errors import ErrorResult
+    from agentmem.results import ErrorResult
     from agentmem.store.base import Store
 
 MOST_HINTS = 3

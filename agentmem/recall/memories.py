@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
     from agentmem.recall.dates import When
     from agentmem.recall.rows import Row
-    from agentmem.results.recall import Remembered, RememberedDocument
+    from agentmem.results import Remembered, RememberedDocument
     from agentmem.store.base import Store
     from agentmem.values import Progress, Record
 

@@ -22,8 +22,7 @@ if TYPE_CHECKING:
     from agentmem.recall.embedder import Model
     from agentmem.recall.rows import Rows
     from agentmem.recall.sources import Candidate, Source
-    from agentmem.results.layers import NoteResult
-    from agentmem.results.recall import MemoryResult, Recalled
+    from agentmem.results import MemoryResult, NoteResult, Recalled
     from agentmem.store.base import Store
     from agentmem.values import Progress
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from typing import TypeVar
 
     from agentmem.recall.filters import Filter
-    from agentmem.results.recall import MemoryResult
+    from agentmem.results import MemoryResult
     from agentmem.store.base import Store
     from agentmem.store.search import Where
 

@@ -17,8 +17,7 @@ if TYPE_CHECKING:
     from agentmem.recall.filters import Filter
     from agentmem.recall.keywords import Keywords
     from agentmem.recall.rows import Rows
-    from agentmem.results.layers import NoteResult
-    from agentmem.results.recall import MemoryResult
+    from agentmem.results import MemoryResult, NoteResult
     from agentmem.store.search import Vectors
 
 NEIGHBOUR_SHARES = (0.5, 0.25)  # of their score, one and two places away in the same source

@@ -9,7 +9,7 @@ from agentmem.steps.work import Work
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentmem.results.steps import BeginResult
+    from agentmem.results import BeginResult
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.options import StepOptions
 

@@ -13,7 +13,7 @@ from agentmem.values.text import encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentmem.results.steps import WholeStep
+    from agentmem.results import WholeStep
     from agentmem.steps.inputs import Paths
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.model import Session, Step

@@ -7,7 +7,7 @@ from agentmem.steps.model import DONE, FAILED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentmem.results.steps import Forecast
+    from agentmem.results import Forecast
     from agentmem.steps.claim import Claim
 
 _REASONS = {

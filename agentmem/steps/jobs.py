@@ -26,7 +26,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
 
-    from agentmem.results.steps import JobResult
+    from agentmem.results import JobResult
     from agentmem.store.leases import Lease
     from agentmem.values import Record
 

@@ -29,7 +29,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Mapping
 
-    from agentmem.results.steps import WholeStep
+    from agentmem.results import WholeStep
     from agentmem.steps.scope import Enclosing
     from agentmem.store.base import Store, Transaction
     from agentmem.values import Record

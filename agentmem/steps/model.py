@@ -13,7 +13,7 @@ from agentmem.values.times import timestamp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentmem.results.steps import SessionResult, StepResult
+    from agentmem.results import SessionResult, StepResult
     from agentmem.values import Record
 
 RUNNING = "running"

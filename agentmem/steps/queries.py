@@ -11,7 +11,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from agentmem.results.steps import ShownStep, StepResult, WholeStep
+    from agentmem.results import ShownStep, StepResult, WholeStep
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.model import Session, Step
 

@@ -12,7 +12,7 @@ from agentmem.ways import Way
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentmem.results.steps import RewindResult
+    from agentmem.results import RewindResult
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.model import Session, Step
 

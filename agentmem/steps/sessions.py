@@ -11,7 +11,7 @@ from agentmem.ways import Way
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentmem.results.steps import SessionResult
+    from agentmem.results import SessionResult
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.model import Session
 

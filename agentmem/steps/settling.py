@@ -16,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
 
-    from agentmem.results.steps import StepResult
+    from agentmem.results import StepResult
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.model import Session, Step
     from agentmem.values import Record

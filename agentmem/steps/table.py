@@ -47,8 +47,8 @@ _WHOLE_STEPS = f"SELECT {','.join(STEP_COLUMNS)} FROM steps WHERE "
 _DONE_AMONG = """SELECT archived, lost, sessions.changed,
     steps.name, ended, conversation, CASE WHEN call IS NOT NULL AND (tick < sessions.changed
         OR outputs IS NOT NULL OR enclosing IS NOT NULL OR call LIKE '%"after"%') THEN 1 ELSE 0 END
-    FROM sessions LEFT JOIN steps
-    ON session = id AND standing = 'current' AND status = 'done' AND steps.name IN ({})
+    FROM sessions LEFT JOIN steps ON session = (SELECT id FROM sessions WHERE name = ?)
+    AND standing = 'current' AND status = 'done' AND steps.name IN ({})
     WHERE sessions.name = ?"""
 _IS_DONE = _DONE_AMONG.format("?")
 _HOLDER = "coalesce(enclosing, -coalesce(parent, 0))"
@@ -196,7 +196,7 @@ class Table:
         means no session.
         """
         sql = _IS_DONE if len(names) == 1 else _DONE_AMONG.format(placeholders(len(names)))
-        return self._store.all(sql, (*names, session))
+        return self._store.all(sql, (session, *names, session))
 
     def not_done(self, session: int, *, whole: bool = False) -> list[Step]:
         """The newest step of each name that is not done, by number."""

@@ -14,7 +14,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from agentmem.results.reports import SessionHealth
+    from agentmem.results import SessionHealth
     from agentmem.steps.model import Session
     from agentmem.store.base import Store
 

@@ -9,9 +9,7 @@ from agentmem.tree.health import other_sessions
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agentmem.project import Project
-    from agentmem.results.errors import Advice
-    from agentmem.results.reports import ResumeResult, StoppedStep
-    from agentmem.results.steps import WholeStep
+    from agentmem.results import Advice, ResumeResult, StoppedStep, WholeStep
     from agentmem.steps.model import Step
 
 ANSWER_A_THREAD = "resume the thread with Command(resume=…)"

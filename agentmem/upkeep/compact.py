@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from agentmem.layers.files import Files
-    from agentmem.results.upkeep import CompactResult, Removed, StoreSize
+    from agentmem.results import CompactResult, Removed, StoreSize
     from agentmem.store.base import Store
     from agentmem.values import Progress, Record
 

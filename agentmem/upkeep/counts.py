@@ -10,7 +10,7 @@ from agentmem.steps.table import Table
 
 if TYPE_CHECKING:
     from agentmem.layers.files import Files
-    from agentmem.results.upkeep import Counts
+    from agentmem.results import Counts
     from agentmem.store.base import Store
 
 

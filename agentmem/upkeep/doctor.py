@@ -18,7 +18,7 @@ from agentmem.values.text import counted
 
 if TYPE_CHECKING:
     from agentmem.layers.files import Files
-    from agentmem.results.upkeep import DoctorResult, LayerSize
+    from agentmem.results import DoctorResult, LayerSize
     from agentmem.store.base import Store
     from agentmem.upkeep.row_checks import Fault
 

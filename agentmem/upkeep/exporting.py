@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
     from agentmem.layers.files import Files
-    from agentmem.results.upkeep import TransferResult
+    from agentmem.results import TransferResult
     from agentmem.steps.model import Session, Step
     from agentmem.store.base import Store
     from agentmem.store.folder import Folder

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
     from agentmem.layers.files import Files
     from agentmem.recall.rows import Row
-    from agentmem.results.recall import Forgotten, ForgottenMemory, ForgottenNote
+    from agentmem.results import Forgotten, ForgottenMemory, ForgottenNote
     from agentmem.store.base import Store
     from agentmem.values import Record
 

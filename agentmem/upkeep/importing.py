@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator
 
     from agentmem.layers.files import Files
-    from agentmem.results.upkeep import TransferResult
+    from agentmem.results import TransferResult
     from agentmem.store.base import Store
     from agentmem.values import Progress, Record
 

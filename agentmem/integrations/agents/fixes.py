@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from agentmem.integrations.agents.journal import Journal
     from agentmem.layers.failures import Context
     from agentmem.project import Project
-    from agentmem.results.errors import ErrorResult
+    from agentmem.results import ErrorResult
 
 _LONGEST_ADVICE = 2000  # characters, of up to four bytes
 

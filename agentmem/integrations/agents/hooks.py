@@ -8,8 +8,7 @@ from functools import cached_property
 from agentmem.exceptions import AgentmemError, BadInput
 from agentmem.integrations.agents import events
 from agentmem.integrations.agents.journal import Journal
-from agentmem.memory import memory_of
-from agentmem.memory.recall import CONTEXT_BUDGET
+from agentmem.memory import CONTEXT_BUDGET, memory_of
 from agentmem.project import Project, to_stderr
 from agentmem.steps.conversations import record_parent
 from agentmem.store.folder import Folder

@@ -10,8 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from agentmem.exceptions import NotFound
-from agentmem.memory import Memory
-from agentmem.memory.recall import CONTEXT_BUDGET
+from agentmem.memory import CONTEXT_BUDGET, Memory
 from agentmem.values import ABSENT
 
 MAX_ANSWER = 20_000  # characters

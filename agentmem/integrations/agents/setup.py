@@ -25,7 +25,7 @@ from agentmem.integrations.agents.setup_hooks import (
 from agentmem.store.folder import checkout_root
 
 if TYPE_CHECKING:
-    from agentmem.results.agents import FileChange
+    from agentmem.results import FileChange
 
 BEGIN, END = "<!-- agentmem:begin -->", "<!-- agentmem:end -->"
 _IGNORED = f"# Added by agentmem setup: these settings are personal.\n{Path(LOCAL_SETTINGS).name}\n"

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
 
     from agentmem.project import Project
-    from agentmem.results.errors import ErrorResult
+    from agentmem.results import ErrorResult
 
 _WIDTH = 110
 _ERRORS = 20

@@ -19,7 +19,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from agentmem.results.steps import RunResult
+    from agentmem.results import RunResult
     from agentmem.steps.command.output import Output
     from agentmem.steps.command.shell_state import ShellState, Value
     from agentmem.steps.ledger import Ledger

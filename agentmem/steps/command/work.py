@@ -26,7 +26,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Container, Mapping, Sequence
 
-    from agentmem.results.steps import RunResult
+    from agentmem.results import RunResult
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.model import Step
     from agentmem.steps.options import RunOptions

@@ -32,7 +32,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Iterator, Sequence
 
-    from agentmem.results.steps import EachResult, Forecast
+    from agentmem.results import EachResult, Forecast
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.lists.items import Template
     from agentmem.steps.lists.tally import Display

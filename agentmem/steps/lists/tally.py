@@ -10,7 +10,7 @@ from agentmem.steps.model import DONE, FAILED
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agentmem.results.steps import EachResult, FailureGroup
+    from agentmem.results import EachResult, FailureGroup
     from agentmem.steps.payloads import Payloads
     from agentmem.steps.runner import Ending
 

@@ -17,7 +17,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterable, Iterator
 
-    from agentmem.results.logs import LogResult
+    from agentmem.results import LogResult
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.logs.chunks import Chunk
     from agentmem.steps.logs.table import Key
