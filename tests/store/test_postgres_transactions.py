@@ -79,6 +79,15 @@ def test_rows_that_are_needed_early_bring_all_that_was_queued(store, proxy):
     assert proxy.round_trips == before + 2
 
 
+def test_a_repeated_read_is_sent_once_but_sees_each_change(store):
+    count = "SELECT count(*), random() FROM trial"
+    with store.write("s"):
+        first, second = store.later(count), store.later(count)
+        store.later(ADD, (1,))
+        third = store.later(count)
+    assert first() == second() and (first()[0][0], third()[0][0]) == (0, 1)
+
+
 def test_a_long_queue_keeps_each_answer_with_its_statement(store):
     with store.write("s"):
         answers = [store.later(ADD, (n,)) for n in range(1200)]

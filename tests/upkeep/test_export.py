@@ -6,7 +6,7 @@ import stat
 import subprocess
 
 import pytest
-from conftest import wait_until
+from conftest import ROOT, wait_until
 
 from agentmem import Memory
 from agentmem.exceptions import BadInput, StoreError
@@ -112,6 +112,14 @@ def test_every_column_is_exported_or_derived():
         if not derived and column != "position":
             schema.setdefault(table, set()).add(column)
     assert schema == exported
+
+
+@pytest.mark.sqlite_only
+def test_the_manual_names_every_field():
+    rows = [line for line in (ROOT / "docs/upkeep.md").read_text().split("\n") if line[:3] == "| `"]
+    for kind in (records.SESSION, records.STEP, *(LAYER_KINDS | ERROR_KINDS).values()):
+        row = next(row for row in rows if f"`{kind.name}`" in row.split("|")[1])
+        assert [field for field in kind.columns if f"`{field}`" not in row] == []
 
 
 def test_a_running_step_arrives_as_interrupted(memory, cli, request):

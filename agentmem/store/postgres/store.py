@@ -76,6 +76,8 @@ class PostgresStore(Store):
     def later(self, sql: str, values: Sequence[object] = ()) -> Callable[[], list[Row]]:
         with self.mutex:
             if self.depth and self._transaction:
+                if sql.startswith("SELECT"):
+                    return self._transaction.add_read(sql, values)
                 return self._transaction.add(statement(sql, values))
             return super().later(sql, values)
 

@@ -12,7 +12,7 @@ from agentmem.exceptions import AgentmemError, StoreError, Unreachable
 from agentmem.store.postgres.connection import Refused, statement
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
     from agentmem.store.base import Row
     from agentmem.store.postgres.connection import Connection, Statement
@@ -30,10 +30,12 @@ class ServerTransaction:
         self._queue: list[Statement] = []
         self._queued_bytes = 0
         self._answers: list[list[Row]] = []  # those of the queue, once it has been sent
+        self._reads: dict[object, Callable[[], list[Row]]] = {}  # queued since the last change
         self._failure: AgentmemError | None = None  # what has undone the transaction
 
     def add(self, request: Statement) -> Callable[[], list[Row]]:
         """Queue a statement. The result gives its rows, and sends the queue if it must."""
+        self._reads = {}
         answers, position = self._answers, len(self._queue)
         if not self._failure:
             self._queue.append(request)
@@ -47,6 +49,14 @@ class ServerTransaction:
             return answers[position]
 
         return rows
+
+    def add_read(self, sql: str, values: Sequence[object]) -> Callable[[], list[Row]]:
+        """As `add`. Steps that share a write ask much the same, which is sent only once."""
+        reads, key = self._reads, (sql, *values)
+        if key not in reads:
+            reads[key] = self.add(statement(sql, values))
+            self._reads = reads if self._queue else {}
+        return reads[key]
 
     def commit(self, *, writes: bool) -> None:
         if self._failure:
@@ -73,7 +83,7 @@ class ServerTransaction:
         if self._failure:
             raise self._failure
         queue, answers = self._queue, self._answers
-        self._queue, self._answers, self._queued_bytes = [], [], 0
+        self._queue, self._answers, self._queued_bytes, self._reads = [], [], 0, {}
         self._failure = StoreError("the transaction was interrupted")  # unless this returns
         try:
             if self._connection:  # No new connection could go on with what this one has begun.
