@@ -21,7 +21,7 @@ from agentmem.exceptions import NeedsDecision
 from agentmem.store.base import FORMAT
 from agentmem.store.migrations import upgrade
 
-FIXTURES = [ROOT / f"fixtures/stores/format-{number}" for number in range(1, FORMAT)]
+FIXTURES = [ROOT / f"fixtures/stores/format-{number}" for number in range(1, FORMAT + 1)]
 each_format = pytest.mark.parametrize("fixture", FIXTURES, ids=lambda path: path.name)
 
 
@@ -38,6 +38,17 @@ def expect_whole(memory, cli):
     memory.import_("old")
     assert memory.in_session("old").show("archived")["data"] == 1
     assert memory.checkpoint("next")["number"] == 7
+    if "pipeline" in [session["name"] for session in memory.sessions()]:
+        expect_what_format_2_added(memory.in_session("pipeline"))
+
+
+def expect_what_format_2_added(memory):
+    build = ["sh", "-c", "echo built > app; echo building >&2"]
+    assert memory.run("build", build, output_file="app", keep_outputs=True)["skipped"]
+    assert Path("app").read_text() == "built\n"
+    assert memory.logs("lint")[0]["text"] == "error: unused name\n"
+    assert memory.show("report")["stale"] and not memory.show("extract")["stale"]
+    assert [step["why"] for step in memory.resume()["waiting"]] == ["Ship it?"]
 
 
 def install(fixture, folder=".agentmem"):
