@@ -14,6 +14,7 @@ import time
 from agentmem.process import family as families
 from agentmem.process import listing, signals
 from agentmem.process.spawning import spawn
+from agentmem.process.system import wait_for
 from agentmem.process.waiting import Waiting
 
 TYPE_CHECKING = False
@@ -84,16 +85,25 @@ class Child:
         """Its exit status as a shell would report it. Signals that we get are passed on."""
         job_control = (signals.SUSPEND, signals.CONTINUE) if self._terminals else ()
         with signals.Handling(self.pass_on), signals.Handling(self._control_job, job_control):
-            return self.run_without_handlers()
+            return self._run(is_one_of_many=False)
 
-    def run_without_handlers(self) -> int:
-        """As `run`, for a worker thread. The main thread calls `pass_on`."""
+    def run_in_worker(self) -> int:
+        """As `run`, for one of many commands in threads. The main thread calls `pass_on`."""
+        return self._run(is_one_of_many=True)
+
+    def pass_on(self, number: int) -> None:
+        """Hand the command a signal that we have got, from any thread."""
+        self.received, self.from_keyboard = number, signals.is_from_keyboard(number)
+        if (pid := self._pid) and not self.from_keyboard:  # the terminal signals the whole group
+            signals.send(pid, number)
+
+    def _run(self, *, is_one_of_many: bool) -> int:
         # Whoever inherits the lease inherits this pipe too, and it closes when the last one ends.
         witness, witness_inlet = os.pipe()
         self._waiting = Waiting([*self._open])
         try:
             try:
-                pid = self._start(witness_inlet)
+                pid = self._start(witness_inlet, is_one_of_many)
             except OSError as error:
                 return self._report(error)
             finally:
@@ -112,20 +122,18 @@ class Child:
             for descriptor in (witness, *self._open):
                 os.close(descriptor)
 
-    def pass_on(self, number: int) -> None:
-        """Hand the command a signal that we have got, from any thread."""
-        self.received, self.from_keyboard = number, signals.is_from_keyboard(number)
-        if (pid := self._pid) and not self.from_keyboard:  # the terminal signals the whole group
-            signals.send(pid, number)
-
-    def _start(self, witness_inlet: int) -> int:
+    def _start(self, witness_inlet: int, is_one_of_many: bool) -> int:
         streams = {place: stream.inlet for place, stream in self._outputs.items()}
         if self._feed:
             streams[0] = self._feed.start(self.family)
         elif isinstance(self._stdin, int):
             streams[0] = self._stdin
         self._pid = pid = spawn(
-            self._argv, self._environment, streams, [*self._inherit, witness_inlet]
+            self._argv,
+            self._environment,
+            streams,
+            [*self._inherit, witness_inlet],
+            is_one_of_many=is_one_of_many,
         )
         _running.add(pid)
         self.started, self._began = True, time.monotonic()
@@ -252,9 +260,8 @@ class Child:
     def _has_left_processes(self, pid: int, witness: int, status: int) -> bool:
         if self._open:
             return True
-        self._waiting.add(witness)
         deadline = time.monotonic() + _STRAGGLERS
-        while witness not in self._waiting.wait(0) or self._finds_members(pid, status):
+        while not wait_for(witness, 0, read=True, write=False) or self._finds_members(pid, status):
             if time.monotonic() > deadline:
                 return True
             time.sleep(0.005)

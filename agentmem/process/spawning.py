@@ -5,6 +5,8 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
+import time
+from functools import lru_cache
 
 from agentmem.process import signals
 
@@ -26,6 +28,7 @@ def spawn(
     inherit: Sequence[int] = (),
     *,
     own_group: bool = False,
+    is_one_of_many: bool = False,
 ) -> int:
     """Start a program and return its process id. `streams` says what is to be its 0, 1 or 2."""
     # The streams come last, since our own stdin may be among what is inherited.
@@ -40,7 +43,8 @@ def spawn(
     if own_group:
         options["setpgroup"] = 0
     try:
-        return os.posix_spawnp(argv[0], list(argv), environment, **options)
+        program = _found(argv[0], int(time.monotonic())) if is_one_of_many else argv[0]
+        return os.posix_spawnp(program, list(argv), environment, **options)
     except OSError as error:
         if error.errno != errno.ENOEXEC:
             raise
@@ -87,6 +91,14 @@ class Standby:
         """Have it start the program now."""
         os.write(self._lifeline, b"\n")  # a forked copy of the pipe would hide its closing
         os.close(self._lifeline)
+
+
+@lru_cache(16)
+def _found(program: str, _second: int) -> str:
+    """Its path, looked up once a second. No thread of ours runs while a child searches for it."""
+    from shutil import which
+
+    return which(program) or program
 
 
 def _places(count: int) -> list[int]:

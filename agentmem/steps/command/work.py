@@ -214,7 +214,7 @@ class Command(Work):
         if self._signal:
             child.pass_on(self._signal)
         try:
-            return child.run_without_handlers() if self._on_stderr else child.run()
+            return child.run_in_worker() if self._on_stderr else child.run()
         finally:
             output.close()
 
