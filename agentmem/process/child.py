@@ -137,6 +137,7 @@ class Child:
         )
         _running.add(pid)
         self.started, self._began = True, time.monotonic()
+        self._next_beat = self._began + _FIRST_BEAT
         self.family.seen[pid] = listing.now()
         if self.received:  # it came while there was nobody to pass it to
             signals.send(pid, self.received)
@@ -177,44 +178,51 @@ class Child:
     def _serve(self, pid: int) -> int:
         """Carry the streams until the command ends."""
         exit_sign = _exit_sign(pid)
-        beat, next_beat = _FIRST_BEAT, self._began + _FIRST_BEAT
-        ready: list[int] = []
+        was_busy = False
         try:
             if exit_sign is not None:
                 self._waiting.add(exit_sign)
             while True:
-                now = time.monotonic()
-                if now >= next_beat:
-                    self._note_family()
-                    self._on_beat()
-                    beat = min(beat * 2, _LONGEST_BEAT)
-                    next_beat = now + beat
-                patience = next_beat - now
+                patience = self._beat()
                 if self._terminals or exit_sign is None:
                     # Once its streams are closed, a command is mostly about to end.
-                    patience = _OFTEN if self._open else min(_OFTEN, (now - self._began) / 8)
-                was_busy, ready = (
-                    bool(ready),
-                    self._copy(min(patience, _LULL) if ready else patience),
-                )
+                    age = time.monotonic() - self._began
+                    patience = _OFTEN if self._open else min(_OFTEN, age / 8)
+                ready = self._copy(min(patience, _LULL) if was_busy else patience)
                 if was_busy and not ready:
                     self._on_lull()
-                if exit_sign is None or exit_sign in ready or self._is_to_suspend:
-                    ended, state = os.waitpid(
-                        pid, os.WNOHANG | self._stops_to_hear_of(not ready and not was_busy)
-                    )
-                    if ended and not os.WIFSTOPPED(state):
-                        status = os.waitstatus_to_exitcode(state)
-                        return 128 - status if status < 0 else status
-                    if ended:
-                        self._is_to_suspend = False
-                        signals.suspend()
+                may_suspend = self._is_to_suspend and not (was_busy or ready)
+                was_busy = bool(ready)
+                may_have_ended = exit_sign is None or exit_sign in ready or may_suspend
+                if may_have_ended and (status := self._status(pid, may_suspend)) is not None:
+                    return status
         finally:
             self._pid = None
             _running.discard(pid)
             if exit_sign is not None:
                 self._waiting.remove(exit_sign)
                 os.close(exit_sign)
+
+    def _status(self, pid: int, may_suspend: bool) -> int | None:
+        """None while the command lives. If it has stopped, we do too."""
+        has_news, state = os.waitpid(pid, os.WNOHANG | (os.WUNTRACED if may_suspend else 0))
+        if not has_news:
+            return None
+        if os.WIFSTOPPED(state):
+            self._is_to_suspend = False
+            signals.suspend()
+            return None
+        status = os.waitstatus_to_exitcode(state)
+        return 128 - status if status < 0 else status
+
+    def _beat(self) -> float:
+        """Do what is done now and then, if it is due. Returns the seconds until it next is."""
+        now = time.monotonic()
+        if now >= self._next_beat:
+            self._note_family()
+            self._on_beat()
+            self._next_beat = now + min(now - self._began, _LONGEST_BEAT)
+        return self._next_beat - now
 
     def _note_family(self) -> None:
         if self.family.look() and self._lease:
@@ -225,9 +233,6 @@ class Child:
         self._is_to_suspend = number == signals.SUSPEND
         if (pid := self._pid) and not signals.is_from_keyboard(number):
             signals.send(pid, number)
-
-    def _stops_to_hear_of(self, is_quiet: bool) -> int:
-        return os.WUNTRACED if self._is_to_suspend and is_quiet else 0
 
     def _copy(self, patience: float, most: int = 2**16) -> list[int]:
         """Wait for any stream, and serve it. Returns the descriptors that were ready."""

@@ -13,7 +13,6 @@ from agentmem.process.stdin import NoStdin, our_stdin
 from agentmem.process.streams import write_all
 from agentmem.redaction import redact_command
 from agentmem.steps import scope
-from agentmem.steps.checkout import checkout_of
 from agentmem.steps.command.output import Output, is_captured
 from agentmem.steps.job_files import deliver
 from agentmem.steps.model import DONE, FAILED, INTERRUPTED, RESULT_CUT
@@ -67,6 +66,7 @@ class Command(Work):
         self.shown = one_line(redact_command(words), 1000)
         self._ledger, self._notify, self._check = ledger, notify, check
         self._on_stderr, self._exported = on_stderr, exported
+        self._is_safe = self.has_check or bool(options.get("idempotent"))  # to repeat if unknown
         self._replays = not options.get("no_replay")
         self._timeout = None if timeout is None else parse_duration(timeout, "--timeout")
         self._unknown_on: Container[int] = ()
@@ -109,9 +109,6 @@ class Command(Work):
 
     def perform(self, attempt: Attempt) -> Outcome:
         step = attempt.step
-        if self._output:
-            with suppress(OSError):  # not part of the result, but worth seeing
-                self._output.release(2)
         if not self._stdin.can_be_given:
             return self._not_started(step)
         held = attempt.may_retry and not self._on_stderr and is_captured()
@@ -145,6 +142,10 @@ class Command(Work):
                 f"{step.name} is not retried, since its stdin cannot be given again; "
                 "add --stdin to keep it, or < /dev/null if the command needs none"
             )
+        may_repeat = outcome.status == FAILED or (outcome.status == INTERRUPTED and self._is_safe)
+        if may_repeat and not outcome.final:
+            with suppress(OSError):  # what was held is no part of the result, but worth seeing
+                output.release(2)
         return outcome
 
     def pass_on(self, number: int) -> None:
@@ -259,10 +260,8 @@ class Command(Work):
         if _is_nested_refusal(status, output.tail(2)):
             return None
         from agentmem.steps.command.unknown import lost_answer, why_unknown
-        from agentmem.steps.script import find_script
 
-        script = find_script(self.words, checkout_of(self._ledger.store.folder.path))
-        words = [*self.words, self.script or (script[1] if script else "")]
+        words = [*self.words, self.script or self.found_script]
         err, out = (output.tail(stream).decode(errors="replace") for stream in (2, 1))
         # stdout counts only if it has the last word, as when a script sends all its output there.
         ending = out if output.last_stream == 1 else ""
