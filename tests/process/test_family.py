@@ -7,10 +7,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from conftest import wait_until
 
-from agentmem import NeedsDecision
+from agentmem import Memory, NeedsDecision
 from agentmem.process import listing
 from agentmem.steps.ledger import Ledger
 from agentmem.store.leases import ALIVE, DEAD
@@ -155,6 +156,36 @@ def test_a_live_step_can_be_ended_from_outside(cli, memory):
     assert leases.end(token)
     assert process.wait(30) == 143
     assert memory.show("a")["status"] == "interrupted"
+
+
+@pytest.mark.postgres_only
+def test_one_keeper_goes_on_for_all_commands_of_a_killed_runner(cli):
+    Path("list").write_text("a\nb\nc\n")
+    with open("list") as items:
+        words = ("each", "p", "--jobs", "3", "--", "sh", "-c", f"touch $0; {WAITS}", "{}")
+        process = cli.start(*words, stdin=items)
+    wait_until(lambda: all(Path(item).exists() for item in "abc"))
+    children = psutil.Process(process.pid).children()
+    assert sum("agentmem-keeper" in child.cmdline() for child in children) == 1
+    process.kill()
+    with Memory("elsewhere") as other:
+        tokens = [step_of(other, f"p/{item}").lease for item in "abc"]
+        Path("go").touch()
+        leases = other._project.store.leases
+        wait_until(lambda: set(leases.states(tokens).values()) == {DEAD})
+
+
+@pytest.mark.postgres_only
+def test_another_machine_sees_a_job_and_what_a_failed_step_left_running(cli):
+    left = ("--", "sh", "-c", f"({WAITS}) > /dev/null 2>&1 & exit 1")
+    job = ("--", "sh", "-c", f"touch job; {WAITS}")
+    cli("run", "a", *left, expect=1)
+    cli.start("job", "j", *job)
+    wait_until(Path("job").exists)
+    assert "running" in cli("job", "j", "--dir", "elsewhere", *job, expect=75).stderr
+    assert "running" in cli("run", "a", "--dir", "elsewhere", *left, expect=75).stderr
+    Path("go").touch()
+    cli("run", "a", "--dir", "elsewhere", "--wait", *left, expect=1)
 
 
 def test_leases_of_one_process_reuse_their_files_but_never_one_that_is_held(memory):

@@ -48,6 +48,12 @@ def test_held_output_is_handed_over_when_no_retry_follows_after_all(cli):
 
 
 @pytest.mark.sqlite_only
+def test_the_caller_gets_only_the_checks_output_if_that_ends_the_retries(cli):
+    options = ("--retries", "1", "--retry-delay", "0", "--check", "test -e once && echo found")
+    assert cli("run", "a", *options, "--", "sh", "-c", FLAKY).stdout == "found\n"
+
+
+@pytest.mark.sqlite_only
 def test_output_that_shares_a_file_with_stderr_is_not_held(cli):
     words = ("run", "a", "--retries", "1", "--", "sh", "-c", TALKS)
     assert b"one\n" in cli.start(*words, stderr=subprocess.STDOUT).stdout
