@@ -46,13 +46,13 @@ def test_an_exception_fails_the_step_is_logged_and_is_not_replayed(memory):
 @pytest.mark.parametrize("error", [TimeoutError, KeyboardInterrupt, SystemExit])
 def test_a_timeout_or_ctrl_c_leaves_it_interrupted(memory, error):
     with pytest.raises(error):
-        memory.step("a", raising(error), retries=2)
+        memory.step("a", work := raising(error), retries=2)
     assert [step["status"] for step in memory.tree()] == ["interrupted"]
     with pytest.raises(NeedsDecision):
-        memory.step("a", list)
+        memory.step("a", work)
     with pytest.raises(NeedsDecision):
-        memory.step("a", list, check=raising(OSError))
-    assert memory.step("a", list, check=lambda: {"id": 7}) == memory.step("a", list) == {"id": 7}
+        memory.step("a", work, check=raising(OSError))
+    assert memory.step("a", work, check=lambda: {"id": 7}) == memory.step("a", work) == {"id": 7}
 
 
 def test_a_killed_function_needs_a_decision(memory):
