@@ -180,10 +180,7 @@ class Feed:
 
 def is_possible() -> bool:
     """It takes Linux, and a Python that was built with ctypes."""
-    from importlib.machinery import BuiltinImporter, PathFinder
-
-    finders = (BuiltinImporter, PathFinder)
-    return listing.HAS_PROC and any(finder.find_spec("_ctypes") for finder in finders)
+    return listing.HAS_PROC and any(finder.find_spec("_ctypes", None) for finder in sys.meta_path)
 
 
 def unread_in(pipe: int) -> int:
