@@ -120,7 +120,7 @@ def _blocks(data: bytes) -> Iterator[tuple[int, bytes]]:
     while start < len(data):
         limit = start + _READ_WHOLE
         end = data.rfind(b"\n", limit - _AROUND, limit) + 1 or limit
-        yield start, data[start : end + 20 * (end == limit)].lower()
+        yield start, data[start : end + 20 if end == limit else end].lower()
         start = end
 
 

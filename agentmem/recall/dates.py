@@ -104,7 +104,7 @@ def _read(text: str) -> tuple[datetime, datetime | None]:
     if ago := re.fullmatch(f"{_SPAN}( ago)?", lowered):
         return datetime.fromtimestamp(time.time() - _seconds(ago[1], ago[2]), UTC), None
     if clock := re.search(_CLOCK, lowered):
-        hour = int(clock[1]) % 12 + 12 * (clock[4] == "pm") if clock[4] else int(clock[1])
+        hour = int(clock[1]) % 12 + (12 if clock[4] == "pm" else 0) if clock[4] else int(clock[1])
         day = _read(text[: clock.start()])[0]
         return day.replace(hour=hour, minute=int(clock[2]), second=int(clock[3] or 0)), None
     words = " ".join(re.sub(r"(?<=\d)(st|nd|rd|th)\b|[-/.,年月日년월일]", " ", lowered).split())
