@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
     from agentmem.values import Json, Record
 
-_CALL = {"kind": str, "command": str, "salt": str, "files": dict, "variables": dict, "nested": dict}
+_CALL = {
+    "kind": str, "command": str, "salt": str,
+    "files": dict, "variables": dict, "nested": dict, "parts": dict,
+}  # fmt: skip
 _LONGEST_SALT = 16
 
 

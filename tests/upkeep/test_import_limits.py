@@ -102,6 +102,7 @@ def test_any_delta_is_refused_or_keeps_to_its_size(headers, rest):
     [
         {"data_pieces": []},
         {"call": '{"files": 1}'},
+        {"call": '{"parts": "x"}'},
         {"call": '{"salt": 1}'},
         {"call": json.dumps({"salt": "x" * 17})},
         {"call": json.dumps({"salt": "\ud800"})},
