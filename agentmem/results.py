@@ -286,6 +286,8 @@ class Recalled(MemoryResult):
 
     # Its share of the best match's score, from 0 to 1. It does not compare between queries.
     score: float
+    # A note's headings in NOTES.md, then the paragraph that leads up to it. One may say "Never".
+    under: list[str]
 
 
 class ForgottenMemory(MemoryResult):

@@ -84,6 +84,8 @@ def recall(
       agentmem recall "which package manager?"
       agentmem recall deploy --kind decision --since 30d --json
     """
+    from agentmem.recall.budget import whole_text
+
     with output.ProgressBar("indexing") as progress:
         found = call.memory.recall(
             query,
@@ -97,7 +99,7 @@ def recall(
         )
     if not found and not call.json:
         to_stderr("nothing matches")
-    rows = ((hit["id"], f"{hit['score']:.2f}", hit["source"], hit["text"]) for hit in found)
+    rows = ((hit["id"], f"{hit['score']:.2f}", hit["source"], whole_text(hit)) for hit in found)
     call.answer(found, lambda: output.table(("id", "score", "source", "text"), rows))
 
 

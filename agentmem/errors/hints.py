@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import time
 
 import xxhash
 
 from agentmem.redaction import is_secret_name, redact, redact_command
+from agentmem.redaction.structures import mask_arguments
 from agentmem.values.text import one_line
 
 TYPE_CHECKING = False
@@ -75,6 +77,12 @@ def hint(failed: Attempt, command: Sequence[str], started: float, root: str, mem
     return one_line(redact(f"last time this passed after {' and '.join(changes)}"), 400)
 
 
+def masked_line(line: str) -> str:
+    """A shell line or a function's call, in which a quoted secret may hold blanks."""
+    words = re.findall(r"""(?:'[^']*'|"[^"]*"|\S)+""", line)
+    return redact(" ".join(mask_arguments(words)))
+
+
 def _now(command: Sequence[str]) -> Attempt:
     from agentmem.steps.variables import counts
 
@@ -90,8 +98,7 @@ def _now(command: Sequence[str]) -> Attempt:
         for name, value in os.environ.items()
         if is_compared(name)
     }
-    # One word is a shell line or a function's call, which need no quoting.
-    words = (redact(command[0]) if len(command) == 1 else redact_command(command)).split()
+    words = (masked_line(command[0]) if len(command) == 1 else redact_command(command)).split()
     words[_MOST_WORDS:] = [_short(" ".join(words[_MOST_WORDS:]))] if words[_MOST_WORDS:] else []
     try:
         folder = os.getcwd()

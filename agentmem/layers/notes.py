@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from agentmem.exceptions import BadInput
 from agentmem.layers import note_file, note_layout
 from agentmem.layers.layer import Layer, Unreadable, size, tidy
-from agentmem.layers.note_file import Block, NotesDocument, item, note_id
+from agentmem.layers.note_file import HEADING, PROSE, Block, NotesDocument, item, note_id
 from agentmem.layers.note_page import Page
 from agentmem.layers.note_prompt import BUDGET, chosen, written
 from agentmem.layers.note_table import NoteRow, NoteTable
@@ -76,6 +76,24 @@ class Notes(Layer):
             )
         text = written(blocks, texts) if texts or budget is None else ""
         return text, set(texts), len(notes) - len(texts)
+
+    def standing_over(self, ids: set[str]) -> dict[str, list[str]]:
+        """For each of these notes, its headings and the paragraph that leads up to it."""
+        blocks, needs = self._page.blocks_and_needs()
+        earlier: dict[str, tuple[int, Block]] = {}
+        over = {}
+        for at, block in enumerate(blocks):
+            if block.id in ids:
+                needed = sorted(earlier[name] for name in needs.of(block.id) if name in earlier)
+                over[block.id] = [self._words_of(each) for _, each in needed]
+            if block.kind in (HEADING, PROSE):
+                earlier[block.name] = (at, block)
+        return over
+
+    def _words_of(self, block: Block) -> str:
+        if block.id and (note := self.table.get(block.id)):
+            return note.text
+        return redact(block.name.strip().partition("\n")[0].lstrip("#").strip())
 
     def checked(self, text: str, key: str | None) -> tuple[str, str | None]:
         if len(text) <= 10 * BUDGET:

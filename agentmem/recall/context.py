@@ -8,7 +8,15 @@ from itertools import islice
 from agentmem.errors.advice import advice_lines
 from agentmem.errors.table import ErrorTable
 from agentmem.exceptions import BadInput
-from agentmem.recall.budget import NOTES_OPENING, Section, fit, harmless, labelled, room_for
+from agentmem.recall.budget import (
+    NOTES_OPENING,
+    Section,
+    fit,
+    harmless,
+    labelled,
+    room_for,
+    whole_text,
+)
 from agentmem.redaction import redact
 from agentmem.values.text import counted, one_line
 
@@ -20,7 +28,7 @@ if TYPE_CHECKING:
     from agentmem.results import (
         Context,
         ErrorResult,
-        MemoryResult,
+        Recalled,
         ResumeResult,
         SessionHealth,
         StateSummary,
@@ -55,7 +63,7 @@ def context(
         raise BadInput(f"--budget takes a number of characters, not {budget!r}")
     files.read(*files.synced)
     notes = _Notes(files)
-    memories: list[MemoryResult] = []
+    memories: list[Recalled] = []
     related: list[ErrorResult] = []
     if task:
         from agentmem.recall.hints import related_fixes
@@ -78,7 +86,7 @@ def context(
         _pitfalls(store, files, _logged_for_stopped_steps(files, where), related),
         _ranked(
             Section("Memories", "memories", "agentmem recall", len(memories) - len(shown)),
-            list(map(labelled, shown)),
+            [labelled(memory, whole_text(memory)) for memory in shown],
         ),
     ]
     if len(notes.text) + room_for(sections, FILLER) > budget:

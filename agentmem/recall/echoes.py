@@ -10,7 +10,16 @@ from __future__ import annotations
 import json
 import time
 
-from agentmem.recall.budget import CLOSING, CUT_SHORT, LEFT_OUT, NOTES_OPENING, OPENING, harmless
+from agentmem.recall.budget import (
+    CLOSING,
+    CUT_SHORT,
+    HANDOFFS,
+    LEFT_OUT,
+    NOTES_OPENING,
+    OPENING,
+    OUTWARD_CALLS,
+    harmless,
+)
 from agentmem.recall.labels import MAX_TEXT
 from agentmem.recall.rows import ANY
 from agentmem.recall.stores import stores_with_memories
@@ -28,6 +37,7 @@ _CELL_WIDTH = 10_000  # where `recall` cuts a text in a pipe
 
 def without_recalled(text: str, store: Store) -> tuple[str, list[Row]]:
     """What is left of a text without our own output, and the memories which that output showed."""
+    text = _without_personal(text)
     if len(text) > _LONGEST_OUTPUT or not any(mark in text for mark in ("\t", '"score"', "] ")):
         return text, []
     finder = _Finder(stores_with_memories(store, quiet=True))
@@ -36,6 +46,18 @@ def without_recalled(text: str, store: Store) -> tuple[str, list[Row]]:
     if not finder.found and (row := finder.behind_label(rest.strip().removeprefix("- "))):
         return "", [row]
     return (rest.strip(), finder.found) if finder.found else (text, [])
+
+
+def _without_personal(text: str) -> str:
+    """Takes out the handoffs and outward calls that a hook showed. They stay on this machine."""
+    kept, *blocks = text.replace("\r\n", "\n").split(OPENING)
+    starts = (f"\n## {HANDOFFS}\n", f"\n## {OUTWARD_CALLS}\n")
+    if not any(block.startswith(starts) for block in blocks):
+        return text
+    return kept + "".join(
+        block.partition(CLOSING.strip())[2] if block.startswith(starts) else OPENING + block
+        for block in blocks
+    )
 
 
 class _Finder:

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from math import log10
 
 from agentmem.exceptions import BadInput, StoreError
+from agentmem.layers.notes import Notes
 from agentmem.recall.filters import Filter
 from agentmem.recall.indexing import update_terms, update_vectors
 from agentmem.recall.keywords import Keywords
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from agentmem.recall.embedder import Model
     from agentmem.recall.rows import Rows
     from agentmem.recall.sources import Candidate, Source
-    from agentmem.results import MemoryResult, NoteResult, Recalled
+    from agentmem.results import NoteResult, Recalled
     from agentmem.store.base import Store
     from agentmem.values import Progress
 
@@ -56,14 +57,24 @@ class Recall:
             raise BadInput(f"--limit takes a number from 1 to {MAX_LIMIT:,}, not {limit!r}")
         ranking = self._search(query, wanted, max(limit, CANDIDATES))
         hits = list(ranking.scores.items())[:limit] if ranking else []
-        return [{**hit.result(), "score": round(score, 4)} for hit, score in hits]
+        return self._results(hits)
 
-    def relevant(self, task: str) -> list[MemoryResult]:
+    def relevant(self, task: str) -> list[Recalled]:
         """Only the matches that are related to a task, which may be none."""
         if not (ranking := self._search(task, Filter(), CANDIDATES)):
             return []
-        hits = list(filter(ranking.is_related, ranking.scores))
-        return [hit.result() for hit in hits if ranking.scores[hit] >= ranking.scores[hits[0]] / 3]
+        hits = [(hit, score) for hit, score in ranking.scores.items() if ranking.is_related(hit)]
+        return self._results([(hit, score) for hit, score in hits if score >= hits[0][1] / 3])
+
+    def _results(self, hits: list[tuple[Candidate, float]]) -> list[Recalled]:
+        found: list[Recalled] = [
+            {**hit.result(), "score": round(score, 4), "under": []} for hit, score in hits
+        ]
+        if notes := {each["id"]: each for each in found if isinstance(each["id"], str)}:
+            layer = Notes(self._store, self._store.folder.notify)
+            for id, texts in layer.standing_over(set(map(str, notes))).items():
+                notes[id]["under"] = texts
+        return found
 
     def _search(self, query: str, wanted: Filter, pool: int) -> _Ranking | None:
         if not isinstance(query, str):

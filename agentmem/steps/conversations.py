@@ -24,26 +24,31 @@ _serving = threading.local()
 def current(folder: Folder) -> str | None:
     """The id of the conversation that is calling. A subagent counts as its parent."""
     served: str | None = getattr(_serving, "conversation", None)
-    variables = os.environ
-    named = served or variables.get("CLAUDE_CODE_SESSION_ID") or variables.get("CODEX_SESSION_ID")
-    if not named and (thread := variables.get("CODEX_THREAD_ID")):
-        return parent_of(folder, thread) or thread
-    return named or None
+    if served:
+        return served
+    claude, codex = os.environ.get("CLAUDE_CODE_SESSION_ID"), os.environ.get("CODEX_SESSION_ID")
+    if not codex and (thread := os.environ.get("CODEX_THREAD_ID")):
+        codex = parent_of(folder, thread) or thread
+    # Either agent may have started the other, and both together tell its conversations apart.
+    return " ".join(filter(None, (claude, codex))) or None
 
 
 def serve_in_this_thread(conversation: str | None) -> None:
     _serving.conversation = conversation
 
 
-def carries_on(folder: Folder, earlier: str) -> bool:
-    """Whether the current conversation is `earlier`, or took up its work after a crash."""
+def carries_on(folder: Folder, earlier: str, at: float = float("inf")) -> bool:
+    """Whether what `earlier` did `at` that time is the current conversation's work.
+
+    After a crash, that is the work of the turn that was cut off, and of none before it.
+    """
     seen = set()
-    conversation = current(folder)
+    conversation, since = current(folder), "0"
     while conversation and conversation not in seen:
         if conversation == earlier:
-            return True
+            return at >= float(since)
         seen.add(conversation)
-        conversation = _read(folder, conversation, "crashed")
+        since, _, conversation = (_read(folder, conversation, "crashed") or "").partition(" ")
     return False
 
 
@@ -56,8 +61,8 @@ def parent_of(folder: Folder, part: str) -> str | None:
     return _read(folder, part, "parent")
 
 
-def record_takeover(folder: Folder, conversation: str, crashed: str) -> None:
-    _write(folder, conversation, "crashed", crashed)
+def record_takeover(folder: Folder, conversation: str, crashed: str, prompted: float) -> None:
+    _write(folder, conversation, "crashed", f"{prompted} {crashed}")
 
 
 def delete_links(folder: Folder, before: float) -> None:

@@ -143,3 +143,13 @@ def test_waiting_steps_and_other_sessions_that_need_a_decision_are_shown(memory,
     assert "Waiting for an answer: step 1 approval" in text
     assert "release: 1 step that may or may not have taken effect" in text
     assert "nightly" not in text
+
+
+@pytest.mark.parametrize("lead", ["## Never", "Never do these:"])
+def test_a_note_that_left_the_prompt_is_recalled_with_what_stands_over_it(memory, lead):
+    memory.note("x")
+    Path(memory.dir, "NOTES.md").write_text(f"{lead}\n\n- truncate the ledger table\n")
+    for number in range(10):
+        memory.note(f"{number} " + "filler " * 60)
+    assert "ledger" not in memory.context()["text"]
+    assert "Never" in memory.context("truncate the ledger table")["text"]

@@ -185,3 +185,15 @@ def test_what_format_1_stored_is_indexed_anew_without_its_copies_of_notes(memory
     assert [row["id"] for row in memory.sql("SELECT id FROM memories ORDER BY id")] == [1, 2, 3]
     memory.forget(1)
     assert memory.recall("shipping slow") == []
+
+
+def test_a_note_is_recalled_with_what_stands_over_it(memory, cli):
+    memory.note("x")
+    notes = "## Data\n\n### Never\n\nIn production:\n\n- truncate the ledger\n\n## Tips\n\n- nap\n"
+    Path(memory.dir, "NOTES.md").write_text(notes)
+    memory.remember("The ledger is large")
+    assert {hit["text"]: hit["under"] for hit in memory.recall("ledger")} == {
+        "truncate the ledger": ["Data", "Never", "In production:"],
+        "The ledger is large": [],
+    }
+    assert "Data > Never > In production: > truncate the ledger" in cli("recall", "ledger").stdout

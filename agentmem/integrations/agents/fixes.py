@@ -55,6 +55,12 @@ class Fixes:
             self._project.notify(trouble.message)
         return _advice(error)
 
+    def after_personal_failure(self) -> str | None:
+        """Its error may quote the message and its recipients, so it is looked up and not logged."""
+        texts = self._failure_texts()
+        known = self._failures.known(texts) if texts else None
+        return _advice(known) if known else None
+
     def after_command(self) -> str | None:
         """The command may have failed unseen: behind a `| tail`, or in a host that does not say."""
         event, result = self._event, self._event.result
@@ -91,9 +97,9 @@ class Fixes:
         if not result.output or _is_ours(event.command, result.output):
             return []
         if result.output.startswith("Command timed out") and "\n" not in result.output:
-            from agentmem.redaction import redact_command
+            from agentmem.errors.hints import masked_line
 
-            return [f"timed out: {redact_command(event.command.split())}"]
+            return [f"timed out: {masked_line(event.command)}"]
         if result.status is None or not event.command:
             return [result.output]
         # As `run` words it, so that either finds the fix recorded for the other.

@@ -80,6 +80,10 @@ class Guard:
         calls.sort(key=lambda call: call.conversation != conversation)
         return self._described([call for call in calls[:limit] if self._may_have_run(call)])
 
+    def is_personal(self) -> bool:
+        """Whether the call sends a message or is an outward MCP tool's."""
+        return any(action.is_message or not self._event.command for action in self._actions())
+
     def _actions(self, has_run: bool = False) -> list[Action]:
         from agentmem.integrations.agents.outward.calls import actions_in_line, actions_in_tool_call
 

@@ -45,11 +45,15 @@ def has_crashed(conversation: Conversation) -> bool:
 
 
 def take_over_after_crash(folder: Folder, journal: Journal, conversation: str) -> None:
-    """A new conversation carries on the one just before it, if that crashed not long ago."""
+    """A new conversation carries on the one just before it, if that crashed not long ago.
+
+    It does so with its first prompt, so of two that start together only one does.
+    """
+    if journal.conversation(conversation):
+        return
     for last in journal.others(conversation, 1):
-        is_recent = last.at > time.time() - CARRIED_ON
-        if is_recent and has_crashed(last) and not journal.conversation(conversation):
-            record_takeover(folder, conversation, last.id)
+        if last.at > time.time() - CARRIED_ON and has_crashed(last):
+            record_takeover(folder, conversation, last.id, last.prompted)
 
 
 def record_changed_files(journal: Journal, event: Event, root: str, cwd: str) -> None:

@@ -30,7 +30,7 @@ PARTS = {
     "context": "shows the notes and where the work stands at the start; records nothing",
     "handoffs": "records each conversation's first and last prompt, last answer and changed files",
     "recall": "adds memories and fixes that bear on a prompt; records which were shown",
-    "errors": "logs the output of failed commands in the project's store, and shows known fixes",
+    "errors": "logs what failed commands and tools print in the project's store; shows fixes",
     "guard": "records calls that publish or send, with what they printed, and stops a repeat once",
 }
 
@@ -132,13 +132,9 @@ class Hook:
     # The parts
 
     def _begin_conversation(self) -> None:
-        from agentmem.integrations.agents.handoffs import take_over_after_crash
-
         self._journal.delete_expired()
         if self._event.text("source") == "compact" and self._journal.shown(self._event.reader):
             self._journal.forget_stops(self._event.reader)  # the agent has forgotten them too
-        if self._event.conversation:
-            take_over_after_crash(self._folder, self._journal, self._event.conversation)
 
     def _context(self, budget: int) -> str:
         memory = memory_of(self._project)
@@ -146,7 +142,7 @@ class Hook:
 
     def _personal_context(self) -> str:
         from agentmem.integrations.agents.handoffs import last_handoffs
-        from agentmem.recall.budget import Section, fit
+        from agentmem.recall.budget import HANDOFFS, OUTWARD_CALLS, Section, fit
 
         conversation = self._event.conversation
         calls = self._attempt(lambda: self._guard().recent(_MOST_CALLS), "guard") or []
@@ -154,8 +150,8 @@ class Hook:
         if not calls and not handoffs:
             return ""
         sections = [
-            Section("Earlier conversations", "conversations", "too long").offer(1, handoffs or []),
-            Section("Outward calls already made", "outward calls", "still guarded")
+            Section(HANDOFFS, "conversations", "too long").offer(1, handoffs or []),
+            Section(OUTWARD_CALLS, "outward calls", "still guarded")
             .offer(0, calls[:5])
             .offer(2, calls[5:]),
         ]
@@ -167,8 +163,13 @@ class Hook:
         return _within(MAX_BYTES, lambda budget: notes_for_prompt(self._project.files, budget))
 
     def _record_prompt(self) -> None:
-        from agentmem.integrations.agents.handoffs import LONGEST_PROMPT, host_of
+        from agentmem.integrations.agents.handoffs import (
+            LONGEST_PROMPT,
+            host_of,
+            take_over_after_crash,
+        )
 
+        take_over_after_crash(self._folder, self._journal, self._event.conversation)
         prompt = self._for_handoff(self._event.users_prompt, LONGEST_PROMPT)
         self._journal.record_prompt(self._event.conversation, host_of(self._event), prompt)
 
@@ -219,6 +220,8 @@ class Hook:
         from agentmem.integrations.agents.fixes import Fixes
 
         fixes = Fixes(self._project, self._journal, event)
+        if failed and self._guard().is_personal():
+            return fixes.after_personal_failure()
         return fixes.after_failure() if failed else fixes.after_command()
 
     def _guard(self) -> Guard:

@@ -213,7 +213,8 @@ class Tools:
     def recall(
         self, query: str, limit: Limit = 10, kind: str | None = None, tags: tuple[str, ...] = ()
     ) -> Answer:
-        """Search memories and notes, the best match first."""
+        """Search memories and notes, the best match first. Read a note together with `under`,
+        its headings, which may say that it must never be done."""
         return {"memories": self._memory.recall(query, limit=limit, kind=kind, tag=tags)}
 
     def forget(

@@ -134,3 +134,32 @@ def test_a_subagent_counts_as_its_parent(cli):
     parent.send("SubagentStart", agent_id="child")
     for thread, status in ((parent.id, 0), ("child", 0), ("stranger", 75)):
         cli("run", "push", "--", "true", env={"CODEX_THREAD_ID": thread}, expect=status)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_storing_what_the_hook_showed_keeps_handoffs_out_of_the_store(memory, newline):
+    first = Conversation()
+    first.prompt("Write to my lawyer")
+    first.shell("gh issue create -t Lawyer", "issues/1")
+    memory.remember(f"Kept text\n{Conversation().start()}".replace("\n", newline))
+    assert memory.recall("kept") and not memory.recall("lawyer")
+
+
+def test_of_two_conversations_that_start_after_a_crash_one_carries_on(cli, monkeypatch):
+    first = Claude(cli, monkeypatch)
+    first.push()
+    first.die()
+    (other := Conversation()).start()
+    heir = Claude(cli, monkeypatch)
+    other.prompt("Something else")
+    assert heir.push() == 0
+    heir.id = other.id
+    assert heir.push() == 75
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize("inner", ["CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID"])
+def test_an_agent_that_another_started_has_conversations_of_its_own(cli, inner):
+    both = {"CLAUDE_CODE_SESSION_ID": "outer", "CODEX_SESSION_ID": "outer"}
+    for conversation, status in (("first", 0), ("first", 0), ("second", 75)):
+        cli("run", "push", "--", "true", env=both | {inner: conversation}, expect=status)

@@ -254,3 +254,29 @@ def test_gemini_cli(hook, cli, memory):
     reply = cli.json("hook", stdin=json.dumps(before))
     assert reply["decision"] == "deny" and "ran and printed: + shop@1.0.0\n" in reply["reason"]
     assert hook(before) is None
+
+
+@pytest.mark.parametrize("off", [[], ["guard"]])
+def test_a_message_that_failed_stays_out_of_the_projects_store(memory, off):
+    agent, error = Conversation(off), "Invalid recipient carol@example.com"
+    agent.before("mcp__gmail__send_email", to="carol@example.com")
+    assert agent.send("PostToolUseFailure", **agent.call, error=error) == ""
+    agent.shell("mail -s Hi carol@example.com < letter", error, 1)
+    assert memory.errors() == []
+    memory.log_error(error, fix="look her up")
+    assert "look her up" in agent.send("PostToolUseFailure", **agent.call, error=error)
+    assert memory.errors()[0]["count"] == 1
+
+
+@pytest.mark.parametrize(
+    "option",
+    ["--password='a -Secret77'", '--token "a b-Secret77"', "DB_PASS='a Secret77'"],
+)
+def test_what_made_a_command_pass_is_learnt_without_its_secret(cli, option):
+    agent = Conversation()
+    agent.shell("make deploy --token old", "ERROR 1045: Access denied", 1)
+    agent.shell(f"make deploy {option}", "ERROR 1045: Access denied", 1)
+    assert "Secret77" not in cli("export").stdout
+    agent.shell("make deploy", "ERROR 1045: Access denied", 1)
+    agent.shell(f"make deploy {option}")
+    assert "Secret77" not in cli("export").stdout

@@ -20,6 +20,7 @@ class Action:
         self.target = list(target)
         self.details = {name: value for name, value in details.items() if value}
         self.decides_status = True  # whether the call's failure means that this action failed
+        self.is_message = False  # mail or chat
         self.provisional = False  # whether the true target is known only once the call has run
 
 

@@ -9,6 +9,7 @@ from agentmem.integrations.agents.outward.actions import Action
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from agentmem.integrations.agents.outward.invocation import Invocation
+    from agentmem.values import Json
 
 # A POST can as well be a search, so only the addresses that are known to send count.
 _SENDING_URLS = (
@@ -48,7 +49,13 @@ def action_of(call: Invocation) -> Action | None:
 
 
 def _message(call: Invocation, summary: str) -> Action:
-    return Action(summary, call.command.program, call.words[1:], call.stdin().split())
+    return _sending(summary, call.command.program, call.words[1:], call.stdin().split())
+
+
+def _sending(summary: str, *target: Json) -> Action:
+    action = Action(summary, *target)
+    action.is_message = True
+    return action
 
 
 def _curl(call: Invocation) -> Action | None:
@@ -61,7 +68,7 @@ def _curl(call: Invocation) -> Action | None:
         return None
     for url in call.operands(" ".join([*_CURL_DATA, "-H --header -u --user"])):
         if url.startswith(("smtp://", "smtps://")):
-            return Action("send mail", url, call.values("--mail-rcpt"), data)
+            return _sending("send mail", url, call.values("--mail-rcpt"), data)
         if url.startswith("https://api.github.com/"):
             from agentmem.integrations.agents.outward.forges import api_action
 
@@ -73,5 +80,5 @@ def _curl(call: Invocation) -> Action | None:
         host = url.split("://", 1)[-1].partition("/")[0].rpartition("@")[2]
         is_test = host.startswith(("localhost", "127.", "0.0.0.0", "[::1]"))
         if is_webhook or (not is_test and any(part in url for part in _SENDING_URLS)):
-            return Action(f"send a message through {host}", url, data)
+            return _sending(f"send a message through {host}", url, data)
     return None
