@@ -48,7 +48,13 @@ def setup(
 
     from agentmem.integrations.agents.hooks import PARTS, parts_named
     from agentmem.integrations.agents.hosts import HOSTS
-    from agentmem.integrations.agents.setup import parts_off, plan_removal, plan_setup, project_root
+    from agentmem.integrations.agents.setup import (
+        obstacles,
+        parts_off,
+        plan_removal,
+        plan_setup,
+        project_root,
+    )
 
     if agent not in HOSTS:
         raise BadInput(f"the agent is one of {', '.join(HOSTS)}, not {agent!r}")
@@ -78,6 +84,8 @@ def setup(
     to_stderr("\n".join(["what the hooks do; --off PART leaves one off:", *table]))
     if parts["handoffs"] or parts["guard"]:
         to_stderr("handoffs and guarded calls are masked, stay on this machine and go in 14 days")
+    for obstacle in () if dry_run else obstacles(host, root):
+        to_stderr(obstacle)
     if edits and not dry_run:
         changed = {edit.path for edit in edits}
         for each in HOSTS.values():

@@ -1,4 +1,7 @@
-"""A hook's input in one form, whether Claude Code, Codex or Gemini CLI sent it."""
+"""A hook's input in one form, whether Claude Code, Codex or Gemini CLI sent it.
+
+It also reads what a hook must know of Claude Code's two files of settings, which can drift apart.
+"""
 
 from __future__ import annotations
 
@@ -29,6 +32,13 @@ GEMINI_EVENTS = {
 SHELL_TOOLS = ("Bash", "run_shell_command")
 OUR_TOOLS = "mcp__agentmem__"
 
+SHARED_SETTINGS = ".claude/settings.json"
+LOCAL_SETTINGS = ".claude/settings.local.json"
+HOOKS_DIFFER = (
+    f"the hook's command differs between {SHARED_SETTINGS} and {LOCAL_SETTINGS}, so it runs "
+    "twice; run agentmem setup claude-code, and give any full path in both files"
+)
+
 # The hosts submit these as if the user had typed them.
 _NOTIFICATIONS = (
     "<task-notification", "<subagent_notification", "<teammate-message", "<local-command-",
@@ -57,6 +67,7 @@ class Event:
         self.cwd = cwd
         self.conversation = self.text("session_id")
         self.subagent = self.text("agent_id")
+        self.is_from_codex = "turn_id" in payload  # during a turn; no other host has turn ids
         self.call_id = self.text("tool_use_id")
         self.tool = self.text("tool_name")
         if isinstance(mcp := payload.get("mcp_context"), dict):
@@ -90,7 +101,7 @@ class Event:
     def transcript(self) -> str:
         """The file in which the host records this call."""
         path = self.text("transcript_path")
-        if path and self.subagent and "turn_id" not in self._payload:  # only Codex has turn ids
+        if path and self.subagent and not self.is_from_codex:
             return f"{path.removesuffix('.jsonl')}/subagents/agent-{self.subagent}.jsonl"
         return path
 
@@ -123,6 +134,32 @@ class Event:
             return {"decision": "deny", "reason": reason}
         decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
         return {"hookSpecificOutput": {"hookEventName": self.host_name, **decision}}
+
+
+def parts_off_for_team(root: str) -> set[str]:
+    """Those that the shared file leaves off. A pull does not change the personal file."""
+    commands = _our_commands(f"{root}/{SHARED_SETTINGS}")
+    parts = [set(command.partition(" hook --off ")[2].split(",")) for command in commands]
+    return set.intersection(*parts) - {""} if parts else set()
+
+
+def hooks_differ(root: str) -> bool:
+    shared, local = (_our_commands(f"{root}/{name}") for name in (SHARED_SETTINGS, LOCAL_SETTINGS))
+    return bool(shared and local) and shared.isdisjoint(local)
+
+
+def _our_commands(path: str) -> set[str]:
+    """Every hook pays for this, so the texts are picked out without parsing the file."""
+    try:
+        with open(path, "rb") as file:
+            texts = file.read().decode(errors="replace").replace('\\"', "'").split('"')
+    except OSError:
+        return set()
+    return {
+        text
+        for text in texts
+        if "agentmem" in text and text.partition(" --off ")[0][-5:] == " hook"
+    }
 
 
 def _text(value: Json) -> str:

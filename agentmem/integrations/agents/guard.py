@@ -42,9 +42,10 @@ class Guard:
                 for item, call_id in journal.shown(event.reader).items()
                 if not call_id or call_id != event.call_id
             }
+            likely = [action.likely for action in actions if action.likely]
             repeated = [
                 call
-                for action in actions
+                for action in actions + likely
                 for call in self._earlier(action)
                 if _item(call) not in told
             ]
@@ -184,6 +185,8 @@ def _surely_failed(result: Result, line: str) -> bool:
     """By the rule that tells a failed step from an interrupted one."""
     if not result.status or result.cut_off:
         return False
+    if "HTTP 502" in result.output or "Bad Gateway" in result.output:
+        return False  # the server behind the gateway may have done it
     from agentmem.steps.command.unknown import why_unknown
 
     return not why_unknown([line], result.status, result.output)

@@ -7,6 +7,11 @@ from functools import cached_property
 
 from agentmem.exceptions import AgentmemError, BadInput
 from agentmem.integrations.agents import events
+from agentmem.integrations.agents.events import (
+    HOOKS_DIFFER,
+    hooks_differ,
+    parts_off_for_team,
+)
 from agentmem.integrations.agents.journal import Journal
 from agentmem.memory import CONTEXT_BUDGET, memory_of
 from agentmem.project import Project, to_stderr
@@ -58,7 +63,7 @@ class Hook:
 
     def __init__(self, event: Event, dir: str | None, session: str | None, off: set[str]) -> None:
         self._event, self._dir, self._session, self._off = event, dir, session, off
-        self._troubles: list[str] = []
+        self._warnings: list[str] = []
 
     def answer(self) -> Record | None:
         """The hook's JSON output, or None if there is nothing to say."""
@@ -74,8 +79,10 @@ class Hook:
         }.get(self._event.name)
         if not handler:
             return None
-        self._cwd, self._folder = self._enter_project()
-        self._journal = Journal(self._folder)
+        self._enter_project()
+        self._journal = Journal(self._home)
+        if os.environ.get("CLAUDE_PROJECT_DIR"):
+            self._off = self._off | parts_off_for_team(os.path.dirname(self._home.path))
         try:
             return handler()
         finally:
@@ -89,8 +96,11 @@ class Hook:
         room = MAX_BYTES - len(personal.encode(errors="replace"))
         context = self._attempt(lambda: _within(room, self._context), "context") or ""
         reply = self._reply(context + personal) or {}
-        if self._troubles:  # the hosts hide the stderr of a hook that exits 0
-            reply["systemMessage"] = one_line(f"agentmem: {self._troubles[-1]}", 1000)
+        if os.environ.get("CLAUDE_PROJECT_DIR") and hooks_differ(os.path.dirname(self._home.path)):
+            self._warn(HOOKS_DIFFER)
+        if self._warnings:  # the hosts hide the stderr of a hook that exits 0
+            warnings = "; ".join(dict.fromkeys(self._warnings))
+            reply["systemMessage"] = one_line(f"agentmem: {warnings}", 1000)
         return reply or None
 
     def _subagent_start(self) -> Record | None:
@@ -125,6 +135,8 @@ class Hook:
             answer = self._for_handoff(self._event.last_answer, LONGEST_ANSWER)
             self._journal.record_answer(self._event.conversation, answer)
         self._journal.delete_expired()
+        if self._folder.worktree and self._folder.worktree.has_unshared():
+            self._project.share()  # what a sandbox could not, before the worktree is removed
 
     def _session_end(self) -> None:
         self._journal.record_end(self._event.conversation)
@@ -201,7 +213,8 @@ class Hook:
 
         event = self._event
         if event.conversation and (event.command or not event.result.status):
-            root = os.path.dirname(self._folder.path) if self._folder.found else self._cwd
+            folder = self._folder if _in_one_repository(self._folder, self._home) else self._home
+            root = os.path.dirname(folder.path) if folder.found else self._cwd
             record_changed_files(self._journal, event, root, self._cwd)
 
     def _record_retry(self) -> None:
@@ -231,21 +244,28 @@ class Hook:
 
     # What they share
 
-    def _enter_project(self) -> tuple[str, Folder]:
-        """The agent's folder, and the memory that it uses there, unless it has left the project."""
-        cwd = os.path.abspath(self._event.cwd)
-        project = os.environ.get("CLAUDE_PROJECT_DIR")
-        if not project or os.path.isdir(cwd):
-            os.chdir(cwd)
-            folder = Folder(self._dir, to_stderr)
-            if not project or folder.exists() or folder.worktree:
-                return cwd, folder
-        os.chdir(project)
-        return cwd, Folder(self._dir, to_stderr)
+    def _enter_project(self) -> None:
+        """The journal stays where the conversation started, wherever a command works.
+
+        The memory is that of the command's folder. None is created there, outside a worktree.
+        """
+        self._cwd = os.path.abspath(self._event.cwd)
+        # Codex starts its hooks in the conversation's folder.
+        start = os.getcwd() if self._event.is_from_codex else os.environ.get("CLAUDE_PROJECT_DIR")
+        start = start or self._cwd
+        os.chdir(start)
+        self._home = self._folder = Folder(self._dir, to_stderr)
+        if start != self._cwd and os.path.isdir(self._cwd):
+            os.chdir(self._cwd)
+            here = Folder(self._dir, to_stderr)
+            if here.exists() or _in_one_repository(here, self._home):
+                self._folder = here
+            else:
+                os.chdir(start)
 
     @cached_property
     def _project(self) -> Project:
-        return Project(self._dir, self._session)
+        return Project(self._dir, self._session, self._warn)
 
     def _attempt(self, work: Callable[[], Value], part: str | None = None) -> Value | None:
         if part in self._off:
@@ -253,12 +273,20 @@ class Hook:
         try:
             return work()
         except Exception as error:
-            self._troubles.append(trouble_text(error))
-            to_stderr(self._troubles[-1])
+            self._warn(trouble_text(error))
             return None
+
+    def _warn(self, message: str) -> None:
+        self._warnings.append(message)
+        to_stderr(message)
 
     def _reply(self, text: str | None) -> Record | None:
         return self._event.context_reply(text) if text else None
+
+
+def _in_one_repository(one: Folder, other: Folder) -> bool:
+    paths = [each.worktree.shared_path if each.worktree else each.path for each in (one, other)]
+    return os.path.realpath(paths[0]) == os.path.realpath(paths[1])
 
 
 def _within(most_bytes: int, render: Callable[[int], str]) -> str:

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from agentmem.integrations.agents import events
+from agentmem.integrations.agents.events import LOCAL_SETTINGS, SHARED_SETTINGS
 
 # Claude Code reads AGENTS.md too, so the guide says nothing that holds for one agent alone.
 GUIDE = """\
+<!-- agentmem setup rewrites this block; put your own lines outside it. -->
 ## Project memory
 
-`agentmem` keeps what should outlast this conversation. A hook shows it when a session starts.
+`agentmem` keeps what should outlast this conversation. {start}
 
 - `{agentmem} context "TASK"` adds what bears on a task; `{agentmem} recall "QUESTION"` searches.
 - `{agentmem} note "TEXT"` keeps a preference or convention, which every later session sees.
@@ -43,13 +45,12 @@ class Host(NamedTuple):
 
 
 _AFTER_TOOL_PARTS = ("guard", "errors", "handoffs")
-LOCAL_SETTINGS = ".claude/settings.local.json"
 
 HOSTS = {
     "claude-code": Host(
         # Started in a subfolder, it runs only the hooks of the local file, which git does not
         # share. A command that stands in both files is run once.
-        (".claude/settings.json", LOCAL_SETTINGS),
+        (SHARED_SETTINGS, LOCAL_SETTINGS),
         (
             Hook(events.SESSION_START),
             Hook(events.PROMPT),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import closing
 from contextvars import ContextVar
@@ -128,6 +129,13 @@ def as_tool(way: Way, refused: str, dir: str | None = None) -> str | None:
     return f"call {name} with {text}" if way.command else f"call {name} again, adding {text}"
 
 
+def _without_flags(error: AgentmemError, tool: str) -> AgentmemError:
+    """The same error, in which `--done` is the tool's argument `done`."""
+    flag = re.compile(rf"(?<!\S)--({'|'.join(ARGUMENTS[tool])})(?![\w=-])")
+    hints = (flag.sub(r"`\1`", hint) if isinstance(hint, str) else hint for hint in error.hints)
+    return AgentmemError(flag.sub(r"`\1`", error.message), *hints)
+
+
 def _notify(message: str) -> None:
     if (messages := _messages.get(None)) is None:
         to_stderr(message)
@@ -148,7 +156,7 @@ def _answering(tool: Callable[..., object], dir: str | None) -> Callable[..., Ca
             texts = [result if isinstance(result, str) else _fitted(result)]
         except AgentmemError as error:
             word = partial(as_tool, refused=tool.__name__, dir=dir)
-            texts, failed = [redact(error.worded(word))], True
+            texts, failed = [redact(_without_flags(error, tool.__name__).worded(word))], True
         except OSError as error:
             texts, failed = [redact(str(error))], True
         if messages:

@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentmem.exceptions import BadInput
+from agentmem.integrations.agents.events import HOOKS_DIFFER, LOCAL_SETTINGS, hooks_differ
 from agentmem.integrations.agents.hooks import PARTS, parts_named
-from agentmem.integrations.agents.hosts import GUIDE, HOSTS, LOCAL_SETTINGS, Host
+from agentmem.integrations.agents.hosts import GUIDE, HOSTS, Host
 from agentmem.integrations.agents.setup_hooks import (
     Installed,
     installed_hooks,
@@ -107,6 +108,18 @@ def plan_removal(host: Host, root: Path) -> list[Edit]:
     return _effective(edits)
 
 
+def obstacles(host: Host, root: Path) -> list[str]:
+    """What in an agent's settings keeps the hooks from running as they should."""
+    found = [
+        f'"disableAllHooks" is true in {name}, so no hook runs'
+        for name in host.settings
+        if '"disableAllHooks":true' in "".join(Edit(root / name, str).before.split())
+    ]
+    if LOCAL_SETTINGS in host.settings and hooks_differ(str(root)):
+        found.append(HOOKS_DIFFER)
+    return found
+
+
 def _installing(host: Host, root: Path, options: str, off: set[str]) -> list[Edit]:
     parts = f" --off {','.join(part for part in PARTS if part in off)}" if off else ""
     edits, launcher = [], "agentmem"
@@ -117,7 +130,10 @@ def _installing(host: Host, root: Path, options: str, off: set[str]) -> list[Edi
         edits.append(Edit(root / name, partial(with_hooks, host, command, off)))
     if LOCAL_SETTINGS in host.settings and _git_would_show(root, LOCAL_SETTINGS):
         edits.append(Edit(root / ".claude/.gitignore", _with_ignored_settings))
-    guide = GUIDE.format(agentmem=f"agentmem{options}")
+    start = "A hook shows it when a session starts."
+    if "context" in off:
+        start = f"Read it first, with `agentmem{options} context`."
+    guide = GUIDE.format(agentmem=f"agentmem{options}", start=start)
     return [*edits, Edit(root / host.guide, partial(_with_guide, guide))]
 
 

@@ -22,7 +22,9 @@ _LAUNCHERS = {
     "npx": ("-p",), "bunx": (), "corepack": (), "uvx": ("--from", "--with"),
     "uv run": ("--with", "--python", "--group", "--extra"), "poetry run": (), "pipx run": (),
     "pnpm exec": (), "pnpm dlx": (), "bundle exec": (), "python -m": (), "python3 -m": (),
+    "uv tool run": ("--from", "--with"),
 }  # fmt: skip
+_FETCHING = ("npx", "bunx", "pnpm dlx", "uvx", "uv tool run")
 
 
 class Command:
@@ -64,7 +66,8 @@ def _drop_launchers(command: Command) -> None:
         if program.startswith("python3."):
             program = "python3"
         two_words = " ".join([program, *words[at + 1 : at + 2]])
-        launcher = two_words if two_words in _LAUNCHERS else program
+        three_words = " ".join([program, *words[at + 1 : at + 3]])
+        launcher = next((each for each in (three_words, two_words) if each in _LAUNCHERS), program)
         if equals and name.isidentifier():
             command.variables[name] = value
             at += 1
@@ -74,6 +77,8 @@ def _drop_launchers(command: Command) -> None:
             at += len(launcher.split())
             while at < len(words) and words[at].startswith("-"):
                 at += 2 if words[at] in _LAUNCHERS[launcher] else 1
+            if launcher in _FETCHING and words[at:]:  # it may name a version, as in npm@latest
+                words[at] = words[at].rpartition("@")[0] or words[at]
             if launcher == "timeout":
                 at += 1  # its duration
             command.by_xargs |= launcher == "xargs"

@@ -184,9 +184,54 @@ def test_a_release_is_the_same_from_every_worktree(tmp_path):
         ("gh pr comment 5 -F c.md", 0, "echo Posting; gh pr comment 5 -F c.md"),
         ("cat >c.md <<EOF\nLGTM\nEOF\ngh pr comment 5 -F c.md", 0, "gh pr comment 5 -F c.md"),
         ("python3.11 -m twine upload dist/*", 0, None),
+        ("npm publish", 0, "git checkout main && git pull && npm publish"),
+        ("npm publish", 0, "npx npm@latest publish"),
+        ("npx changeset publish", 0, None),
+        ("npx lerna publish", 0, None),
+        ("twine upload dist/*", 0, "uv tool run twine upload dist/*"),
+        ("gh pr create", 0, 'gh pr create --head "$BRANCH"'),
+        ("curl -d a https://hooks.slack.com/x", 0, "curl -sSd a https://hooks.slack.com/x"),
+        ("sendmail bob <c.md", 0, None),
+        ("gh issue comment 5 -b LGTM", 0, "gh issue close --comment LGTM 5"),
+        ("gh pr comment 5 -b LGTM", 0, 'gh pr comment 5 --body "$(cat c.md)"'),
     ],
 )
 def test_repeats_as_agents_write_them(first, status, second):
     Path("c.md").write_text("LGTM\n")
     Conversation().shell(first, "some output", status)
     assert STOPPED in Conversation().shell(second or first)
+
+
+def test_a_bad_gateway_may_have_let_the_call_through():
+    Conversation().shell("gh issue create -t Bug", "HTTP 502: Bad Gateway", 1)
+    assert "may have taken effect" in Conversation().shell("gh issue create -t Bug")
+
+
+@pytest.mark.parametrize(
+    ("line", "file", "text"),
+    [
+        ("cargo publish -p core", "Cargo.toml", '[workspace.package]\nversion = "{}.0"'),
+        ('gh pr comment 5 --body "$(cat r.md)"', "r.md", "Round {}"),
+    ],
+)
+def test_the_same_line_is_no_repeat_once_its_file_has_changed(line, file, text):
+    Path("crates/core").mkdir(parents=True)
+    Path("crates/core/Cargo.toml").write_text('[package]\nname = "core"\nversion.workspace = true')
+    for number in (1, 2):
+        Path(file).write_text(text.format(number))
+        assert Conversation().shell(line) == ""
+    assert STOPPED in Conversation().shell(line)
+
+
+@pytest.mark.parametrize("fields", [{"turn_id": "codex"}, {}])
+def test_it_follows_a_conversation_out_of_the_project(tmp_path, project, monkeypatch, fields):
+    monkeypatch.setenv("CLAUDE_PROJECT_DIR", str(tmp_path if fields else project))
+    line = "gh release create v1 -R acme/shop"
+    subprocess.run("git init -q ../other; mkdir -p ../plain ../third/.agentmem", shell=True)
+    Conversation(cwd=str(project.parent / "other"), **fields).shell(line, "no luck")
+    for name in ("plain", "third", project.name):
+        assert STOPPED in Conversation(cwd=str(project.parent / name), **fields).shell(line)
+    assert {path.parent.name for path in project.parent.glob("*/.agentmem")} == {
+        "third",
+        project.name,
+    }

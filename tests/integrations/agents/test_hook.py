@@ -280,3 +280,23 @@ def test_what_made_a_command_pass_is_learnt_without_its_secret(cli, option):
     agent.shell("make deploy", "ERROR 1045: Access denied", 1)
     agent.shell(f"make deploy {option}")
     assert "Secret77" not in cli("export").stdout
+
+
+def test_the_user_is_told_of_a_file_that_is_not_read(cli, memory):
+    memory.note("Use pnpm")
+    Path(memory.dir, "NOTES.md").write_text("<<<<<<< HEAD\n- a\n=======\n- b\n>>>>>>> topic\n")
+    reply = json.loads(cli("hook", stdin='{"hook_event_name": "SessionStart"}').stdout)
+    assert "NOTES.md is left as it is and not read" in reply["systemMessage"]
+
+
+@pytest.mark.sqlite_only
+def test_what_a_sandbox_left_in_a_worktree_is_shared_when_the_agent_stops(cli, tmp_path):
+    git = "git -c user.name=a -c user.email=a@example.com"
+    script = f"git init -q a; cd a; {git} commit -q --allow-empty -m s; git worktree add -q ../b"
+    subprocess.run(script, shell=True, check=True, cwd=tmp_path)
+    (tmp_path / "a").rename(tmp_path / "out-of-reach")
+    cli("remember", "Reindexing is slow", cwd=tmp_path / "b")
+    (tmp_path / "out-of-reach").rename(tmp_path / "a")
+    Conversation(cwd=str(tmp_path / "b")).stop("Done")
+    subprocess.run(["git", "worktree", "remove", "--force", "../b"], check=True, cwd=tmp_path / "a")
+    assert "is slow" in cli("recall", "reindexing", cwd=tmp_path / "a").stdout

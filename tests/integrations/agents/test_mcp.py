@@ -196,3 +196,16 @@ def test_without_the_extra(cli, tmp_path):
     (tmp_path / "mcp.py").write_text("raise ModuleNotFoundError('mcp')")
     (line,) = cli("mcp", env={"PYTHONPATH": str(tmp_path)}, expect=2).stderr.splitlines()
     assert "pip install '.[mcp]'" in line
+
+
+def test_a_refusal_names_arguments_and_no_flags(project):
+    async def conversation(call):
+        await call("begin", name="mail", input="ann")
+        await call("checkpoint", name="mail")
+        assert (
+            "`input` differs"
+            in (await call.texts("begin", name="mail", input="bob", fails=True))[0]
+        )
+        assert "`done` or `failed`" in (await call.texts("settle", name="mail", fails=True))[0]
+
+    talk(conversation)

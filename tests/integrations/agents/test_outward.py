@@ -49,6 +49,9 @@ npm view shop version
 npm help publish
 npm publish --dry-run
 npm install publish
+npm_config_dry_run=true npm publish
+gh issue close 5
+echo q | mail
 yarn test publish
 pnpm -r build
 cargo test publish
@@ -166,6 +169,10 @@ def test_a_projects_own_patterns(shop):
         assert actions_in_line(line, shop, added) and not actions_in_line(line, shop, [])
     for line in ("make test", "cat scripts/notify.sh", "make deploy --dry-run", "deploys"):
         assert not actions_in_line(line, shop, added)
+    assert actions_in_line("bash -x scripts/notify.sh", shop, added)
+    assert actions_in_line("python3 -u scripts/send.py", shop, ["scripts/send.py"])
+    assert actions_in_line("python3 scripts/send.py", shop, ["python3 scripts/send.py"])
+    assert not actions_in_line("bash -n scripts/notify.sh", shop, added)
     assert actions_in_tool_call("mcp__crm__bill", {}, added)
 
 
@@ -177,6 +184,9 @@ def test_tools_that_send_or_create():
         db__send_query tmux__send_keys github__push_files github__issue_write crm__search_sent"""
     assert [t for t in outward.split() if not actions_in_tool_call(f"mcp__{t}", {}, [])] == []
     assert [t for t in harmless.split() if actions_in_tool_call(f"mcp__{t}", {}, [])] == []
+    assert actions_in_tool_call("mcp__linear__save_issue", {"title": "Bug"}, [])
+    assert not actions_in_tool_call("mcp__linear__save_issue", {"id": "A-1"}, [])
+    assert not actions_in_tool_call("mcp__ai__create_embedding", {}, [])
     assert not actions_in_tool_call("mcp__http__send_request", {"method": "GET"}, [])
     assert actions_in_tool_call("mcp__github__issue_write", {"method": "create"}, [])
 

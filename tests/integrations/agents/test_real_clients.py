@@ -115,6 +115,17 @@ def test_from_a_subfolder_and_in_a_subagent(client, memory):
     assert list(Path("src").iterdir()) == []
 
 
+@pytest.mark.parametrize("client", [Codex], indirect=True)
+def test_a_command_that_works_outside_the_project_is_guarded(client, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    # A login shell would drop the stand-in from PATH.
+    given = {"cmd": f"{client.programs}/gh release create v1 -R acme/shop", "login": False}
+    here = {"tool": "exec_command", "input": given}
+    there = {"tool": "exec_command", "input": given | {"workdir": str(outside)}}
+    assert "looks like a repeat" in added(client.talk("Release", here, there), 2)
+    assert list(outside.iterdir()) == []
+
+
 def test_the_mcp_server(client, memory):
     client.add_mcp_server()
     begin = client.mcp("begin", name="mail")

@@ -254,3 +254,28 @@ def test_a_personal_path_stays_out_of_the_shared_settings(cli):
     cli("setup", "claude-code")
     assert commands(LOCAL)["PreToolUse"] == [own]
     assert commands()["PreToolUse"] == [own.removeprefix("/home/me/bin/")]
+
+
+def test_a_part_that_a_teammate_left_off_is_off_after_a_pull(cli, project):
+    cli("setup", "claude-code")
+    personal = LOCAL.read_bytes()
+    cli("setup", "claude-code", "--off", "handoffs,context")
+    assert "Read it first" in Path(".claude/rules/agentmem.md").read_text()
+    LOCAL.write_bytes(personal)
+
+    def hook(**event):
+        return cli("hook", stdin=json.dumps(event), env={"CLAUDE_PROJECT_DIR": str(project)}).stdout
+
+    hook(hook_event_name="UserPromptSubmit", session_id="a", prompt="Write to my lawyer")
+    assert b"lawyer" not in Path(".agentmem/local/conversations.db").read_bytes()
+    assert "runs twice" in hook(hook_event_name="SessionStart")
+    cli("setup", "claude-code")
+    assert hook(hook_event_name="SessionStart") == ""
+
+
+def test_it_says_what_keeps_the_hooks_from_running_once(cli):
+    write(SETTINGS, '{"disableAllHooks": true}')
+    said = cli("setup", "claude-code").stderr
+    assert "no hook runs" in said and "runs twice" not in said
+    write(LOCAL, LOCAL.read_text().replace("agentmem hook", "/opt/bin/agentmem hook"))
+    assert "runs twice" in cli("setup", "claude-code").stderr

@@ -22,6 +22,7 @@ class Action:
         self.decides_status = True  # whether the call's failure means that this action failed
         self.is_message = False  # mail or chat
         self.provisional = False  # whether the true target is known only once the call has run
+        self.likely: Action | None = None  # what a provisional one will most likely turn out to be
 
 
 def digest(value: Json) -> str:

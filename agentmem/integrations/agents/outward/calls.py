@@ -21,7 +21,9 @@ _MESSENGERS = ("curl", "aws", "mail", "mailx", "s-nail", "sendmail", "msmtp", "m
 _PUBLISHERS = (
     "npm", "pnpm", "yarn", "bun", "vsce", "deno", "jsr", "twine", "uv", "poetry", "hatch", "flit",
     "pdm", "cargo", "gem", "dotnet", "nuget", "dart", "flutter", "mvn", "mvnw", "gradle", "gradlew",
+    "lerna", "changeset",
 )  # fmt: skip
+_INTERPRETERS = ("sh", "bash", "zsh", "dash", "python", "node", "tsx", "ruby", "perl", "php")
 _REHEARSALS = ("--help", "--dry-run", "--dry-run=true", "--dryrun", "--dry", "--dryRun")
 
 
@@ -48,8 +50,7 @@ def actions_in_line(
         elif not any(word in _REHEARSALS for word in command.words):
             invocation = Invocation(commands, at, cwd, variables, has_run)
             if action := _known_action(invocation) or _added_action(invocation, patterns):
-                in_loop = any(each.program in ("for", "read") for each in invocation.earlier)
-                if command.by_xargs or (in_loop and _depends_on_shell(action)):
+                if command.by_xargs or (invocation.in_loop and _depends_on_shell(action)):
                     action.target.append(line.split())
                 # When xargs fails, its other items have gone through.
                 action.decides_status = (
@@ -89,17 +90,26 @@ def _known_action(invocation: Invocation) -> Action | None:
 def _added_action(invocation: Invocation, patterns: list[Command]) -> Action | None:
     """A pattern names a program, and words that must follow it in this order."""
     command = invocation.command
-    for pattern in patterns:
-        rest = iter(command.words[1:])
-        if _fits(command.program, pattern.program) and all(
-            any(_fits(word, wanted) for word in rest) for wanted in pattern.words[1:]
-        ):
+    readings = [command.words]
+    if command.program.rstrip("0123456789.") in _INTERPRETERS:
+        script = next((at for at, word in enumerate(command.words) if at and word[:1] != "-"), 0)
+        if script and not {"-n", "-c", "--check"} & {*command.words[:script]}:  # syntax checks
+            readings.insert(0, command.words[script:])
+    for program, *arguments in readings:
+        words = [os.path.basename(program), *arguments]
+        if any(_follows(words, pattern) for pattern in patterns):
             from agentmem.redaction import redact_command
 
-            words = [command.program, *command.words[1:]]
             target = (words, invocation.variables, invocation.stdin(), invocation.cwd)
             return Action(f"run `{redact_command(command.words)}`", *target)
     return None
+
+
+def _follows(words: list[str], pattern: Command) -> bool:
+    rest = iter(words[1:])
+    return _fits(words[0], pattern.program) and all(
+        any(_fits(word, wanted) for word in rest) for wanted in pattern.words[1:]
+    )
 
 
 def _fits(word: str, pattern: str) -> bool:

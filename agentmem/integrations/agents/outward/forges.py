@@ -39,16 +39,20 @@ def action_of(call: Invocation) -> Action | None:
             head, base = call.value("-H", "--head"), call.value("-B", "--base")
         else:
             head, base = call.value("-s", "--source-branch"), call.value("-b", "--target-branch")
-        asks_git = not head or head.rpartition(":")[2].startswith(("$(git ", "`git "))
-        return actions.pull_request(
-            head if head and not asks_git else call.branch(), base, repository
-        )
+        # Outside a loop, a value that only the shell knows is nearly always the current branch.
+        is_computed = head and head.rpartition(":")[2].startswith(("$", "`"))
+        if not head or (is_computed and not call.in_loop and not call.command.by_xargs):
+            head = call.branch()
+        return actions.pull_request(head, base, repository)
     if noun == "issue" and verb in _CREATE:
         return actions.issue(call.value("-t", "--title") or _body(call), repository)
     if noun == "release" and verb in _CREATE:
         return actions.release(rest[0], repository)
     if noun in ("pr", "mr", "issue") and verb in ("comment", "note", "review") and _body(call):
         return actions.comment(rest[0] or call.branch(), _body(call), repository)
+    if verb in ("close", "reopen") and (text := call.value("-c", "--comment")):
+        subject = [*call.operands(f"{_WITH_VALUES} -c --comment -r --reason"), call.branch()][2]
+        return actions.comment(subject, call.text(text), repository)
     if noun in ("gist", "snippet") and verb in _CREATE:
         contents = [call.content(name) for name in rest if name]
         return Action(f"create a {noun}", noun, contents, call.stdin())
@@ -93,4 +97,4 @@ def _api_call(call: Invocation, path: str) -> Action | None:
 def _body(call: Invocation) -> str:
     if file := call.value("-F", "--body-file"):
         return call.content(file)
-    return call.value("-b", "--body", "-m", "--message") or ""
+    return call.text(call.value("-b", "--body", "-m", "--message") or "")

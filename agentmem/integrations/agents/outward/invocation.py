@@ -28,6 +28,10 @@ class Invocation:
     def earlier(self) -> list[Command]:
         return self._commands[: self._at]
 
+    @property
+    def in_loop(self) -> bool:
+        return any(command.program in ("for", "read") for command in self.earlier)
+
     def has(self, *options: str) -> bool:
         return any(word.partition("=")[0] in options for word in self.words)
 
@@ -85,6 +89,12 @@ class Invocation:
         if writers:
             return str([[*command.words, command.stdin] for command in self.earlier])
         return self.read(name) or name
+
+    def text(self, word: str) -> str:
+        """The word, or for `$(cat FILE)` what stands for that file's text."""
+        name = word.removeprefix("$(cat ").removeprefix("$(<").removesuffix(")").strip(" \"'")
+        is_file = word.startswith(("$(cat ", "$(<")) and word.endswith(")") and "<" not in name
+        return self.content(name) if is_file else word
 
     def stdin(self) -> str:
         """What stands for the command's input: its text, or the commands that are piped into it."""

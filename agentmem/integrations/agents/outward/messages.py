@@ -21,6 +21,7 @@ _SENDING_URLS = (
 _CURL_DATA = (
     "-d", "--data", "--data-raw", "--data-binary", "--data-urlencode", "--json", "-F", "--form",
 )  # fmt: skip
+_CURL_FLAGS = "sSfLkiv"  # they take no value, and may be joined with -d
 _AWS_SENDS = ("send-email", "send-raw-email", "send-templated-email", "send-bulk-email")
 
 
@@ -40,7 +41,9 @@ def action_of(call: Invocation) -> Action | None:
         "-bp", "-bv", "-bt", "--pretend", "--serverinfo", "--quit-after", "-V", "--version"
     ):
         return None
-    recipients = [word for word in call.operands("-r -f -s -a -u --from") if "@" in word]
+    operands = call.operands("-r -f -s -a -u --from")
+    # A local user's name has no @, and counts if the command is given a text to send.
+    recipients = [word for word in operands if "@" in word] or (operands if call.stdin() else [])
     if recipients or call.has("-s", "-t"):
         return _message(
             call, f"send mail to {', '.join(recipients)}" if recipients else "send mail"
@@ -59,14 +62,17 @@ def _sending(summary: str, *target: Json) -> Action:
 
 
 def _curl(call: Invocation) -> Action | None:
+    joined = [
+        word for word in call.words if word[:1] == "-" and word[1:].lstrip(_CURL_FLAGS) == "d"
+    ]
     data = [
-        call.content(value[1:]) if value.startswith("@") else value
-        for value in call.values(*_CURL_DATA)
+        call.content(value[1:]) if value.startswith("@") else call.text(value)
+        for value in call.values(*_CURL_DATA, *joined)
     ] + [call.content(name) for name in call.values("-T", "--upload-file")]
     method = call.value("-X", "--request") or "POST"
     if not data or method.upper() != "POST" or call.has("-G", "--get"):
         return None
-    for url in call.operands(" ".join([*_CURL_DATA, "-H --header -u --user"])):
+    for url in call.operands(" ".join([*_CURL_DATA, *joined, "-H --header -u --user"])):
         if url.startswith(("smtp://", "smtps://")):
             return _sending("send mail", url, call.values("--mail-rcpt"), data)
         if url.startswith("https://api.github.com/"):

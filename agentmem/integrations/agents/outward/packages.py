@@ -53,6 +53,8 @@ _MANIFESTS = {
 def action_of(call: Invocation) -> Action | None:
     operands = _after_the_verb(call)
     is_dry_run = call.has("-n") and call.command.program in ("cargo", "dart", "flutter")
+    variables = {name.lower(): value for name, value in call.variables.items()}
+    is_dry_run = is_dry_run or variables.get("npm_config_dry_run") in ("true", "1")
     if operands is None or is_dry_run or call.has("-h"):
         return None
     folder = call.path(call.value(*_FOLDER_OPTIONS) or ".")
@@ -62,14 +64,19 @@ def action_of(call: Invocation) -> Action | None:
     if version.endswith("SNAPSHOT"):
         return None  # a snapshot is meant to be published again and again
     name = " ".join(_members(call)) or name or os.path.basename(folder)
-    if not call.has_run and _may_change_version(call):
-        # The version is known only afterwards. Until then, the same line is the same action.
-        earlier = [command.words for command in call.earlier]
-        action = Action(f"publish {name}", "package", name, earlier)
-        action.provisional = True
-        return action
     summary = f"publish {name} {version}".strip()
-    return Action(summary, "package", name, _registry(call), version=version)
+    as_on_disk = Action(summary, "package", name, _registry(call), version=version)
+    earlier = [command.words for command in call.earlier]
+    git = {word for words in earlier if words[:1] == ["git"] for word in words}
+    bumps = _may_bump_version(call)
+    if call.has_run or not (bumps or git & {"checkout", "switch", "pull"}):
+        return as_on_disk
+    # The version is known only afterwards. Until then, the same line is the same action.
+    action = Action(f"publish {name}", "package", name, earlier)
+    action.provisional = True
+    if "pull" in git and not bumps:
+        action.likely = as_on_disk
+    return action
 
 
 def _after_the_verb(call: Invocation) -> list[str] | None:
@@ -101,13 +108,10 @@ def _registry(call: Invocation) -> str:
     return "" if named == "pypi" or "//registry.npmjs.org" in named else named
 
 
-def _may_change_version(call: Invocation) -> bool:
+def _may_bump_version(call: Invocation) -> bool:
     """Whether an earlier command of the line may give the package another version."""
     for command in call.earlier:
-        if command.program == "git":
-            if {"checkout", "switch", "pull"} & {*command.words}:
-                return True
-        elif command.stdout_file or not _only_looks(command.words):
+        if command.program != "git" and (command.stdout_file or not _only_looks(command.words)):
             text = " ".join([*command.words, command.stdin, command.stdout_file]).lower()
             if re.search(r"(?<!-)version|bump|package\.json|\.toml", text):
                 return True
@@ -137,12 +141,21 @@ def _package(call: Invocation, folder: str, operands: list[str]) -> Package:
     manifest = _MANIFESTS.get(program, "package.json")
     text = call.read(f"{folder}/{manifest}")
     if not manifest.endswith(".json"):
-        return _declared("name", text), _declared("version", text)
+        return _declared("name", text), _declared("version", text) or _shared_version(call, folder)
     try:
         fields = dict(json.loads(text))
     except (ValueError, TypeError):
         return "", ""
     return str(fields.get("name", "")), str(fields.get("version", ""))
+
+
+def _shared_version(call: Invocation, folder: str) -> str:
+    """That of the Cargo workspace around the folder."""
+    for above in (".", "..", "../..", "../../.."):
+        shared = call.read(f"{folder}/{above}/Cargo.toml").partition("[workspace.package]")[2]
+        if version := _declared("version", shared):
+            return version
+    return ""
 
 
 def _python_package(call: Invocation, folder: str, files: list[str]) -> Package:

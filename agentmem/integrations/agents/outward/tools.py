@@ -24,7 +24,10 @@ _HARMLESS = {
     "tab", "tabs", "browser", "window", "screenshot", "snapshot", "key", "keys", "input",
     "terminal", "session", "command", "context", "query", "search", "test", "tests", "build",
 }  # fmt: skip
-_HARMLESS_TO_CREATE = {"directory", "folder", "file", "files", "branch", "entities", "relations"}
+_HARMLESS_TO_CREATE = {
+    "directory", "folder", "file", "files", "branch", "entities", "relations",
+    "embedding", "embeddings", "completion", "completions",
+}  # fmt: skip
 _LOCAL_SERVERS = ("agentmem", "playwright", "puppeteer", "chrome", "filesystem")
 
 
@@ -34,6 +37,8 @@ def action_of(tool: str, arguments: Record) -> Action | None:
     method = str(arguments.get("method", "")).lower()
     if words[-1:] == ["write"]:  # one tool for several methods, as in GitHub's server
         words.insert(0, method)
+    if words[:1] == ["save"] and {"issue", "comment"} & {*words} and not arguments.get("id"):
+        words.insert(0, "create")  # as in Linear's server, where an id makes it an update
     verb = next((word for word in words if word in {*_SENDS, *_OTHER_VERBS, "add"}), None)
     sends = verb in _SENDS or (verb == "add" and _ADDED & {*words}) or words[:1] == ["comment"]
     is_read = method in ("get", "head") or arguments.get("dry_run") or arguments.get("dryRun")
