@@ -13,7 +13,6 @@ import time
 import xxhash
 
 from agentmem.redaction import is_secret_name, redact, redact_command
-from agentmem.redaction.structures import mask_arguments
 from agentmem.values.text import one_line
 
 TYPE_CHECKING = False
@@ -79,6 +78,10 @@ def hint(failed: Attempt, command: Sequence[str], started: float, root: str, mem
 
 def masked_line(line: str) -> str:
     """A shell line or a function's call, in which a quoted secret may hold blanks."""
+    if "'" not in line and '"' not in line:
+        return redact(line)
+    from agentmem.redaction.structures import mask_arguments
+
     words = re.findall(r"""(?:'[^']*'|"[^"]*"|\S)+""", line)
     return redact(" ".join(mask_arguments(words)))
 
