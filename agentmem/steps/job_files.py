@@ -23,7 +23,7 @@ class JobFiles:
         self.environment = {
             variable: _new_file(f"{path}.{token}")
             for variable in _VARIABLES
-            if os.path.isfile(path := os.environ.get(variable, ""))
+            if (path := os.environ.get(variable)) and os.path.isfile(path)
         }
         self._watchers: list[_MaskWatcher] = []
 
