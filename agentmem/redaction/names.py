@@ -8,9 +8,9 @@ _SECRET_ENDINGS = (
     "password", "passwd", "passphrase", "secret", "token", "credential", "credentials", "cookie",
     "authorization", "apikey", "accesskey", "accountkey", "authkey", "privatekey", "secretkey",
     "signingkey", "encryptionkey", "masterkey", "licensekey", "subscriptionkey", "sshpass",
-    "storepass", "keypass",
+    "storepass", "keypass", "otp",
 )  # fmt: skip
-_HINTS = ("pass", "secret", "token", "credential", "cookie", "auth", "key", "pwd", "_pat")
+_HINTS = ("pass", "secret", "token", "credential", "cookie", "auth", "key", "pwd", "_pat", "otp")
 # Words that leave the meaning of the name before them as it is: DB_PASSWORD_PROD.
 _QUALIFIERS = {"prod", "production", "staging", "dev", "old", "new", "value", "base", "b", "json"}
 # Cursors and vocabulary (next_page_token, eos_token), and switches (use_password).

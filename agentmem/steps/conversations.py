@@ -37,7 +37,7 @@ def serve_in_this_thread(conversation: str | None) -> None:
     _serving.conversation = conversation
 
 
-def carries_on(folder: Folder, earlier: str, at: float = float("inf")) -> bool:
+def carries_on(folder: Folder, earlier: str, at: float) -> bool:
     """Whether what `earlier` did `at` that time is the current conversation's work.
 
     After a crash, that is the work of the turn that was cut off, and of none before it.

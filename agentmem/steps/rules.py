@@ -65,6 +65,7 @@ class Facts:
     causes: Sequence[str] = ()  # of its being stale
     old = False
     foreign = False
+    inherited = False  # from a conversation that crashed
     not_kept = False
     left_open: Step | None = None
 

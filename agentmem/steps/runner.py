@@ -171,6 +171,8 @@ class Runner:
         remarks = [line for change in claim.facts.changes for line in change.lines]
         if parts := [c.part for c in claim.facts.settled if not c.part.startswith("output ")]:
             remarks.append(f"as it was settled, these may differ: {', '.join(parts)}")
+        if claim.facts.inherited:
+            remarks.append("a conversation that crashed did it, and this one carries on its work")
         if step.kept and (restored := (yield BLOCK, partial(claim.outputs.put_back, step))):
             remarks.append(f"put back {', '.join(restored)}")
         if step.refused:  # what was refused is no longer asked for

@@ -149,4 +149,6 @@ def note_age(ledger: Ledger, facts: Facts, step: Step) -> None:
     elif not ledger.named:
         facts.old = is_old(step.ended or step.started, time.time())
         if step.conversation and conversation(ledger):
-            facts.foreign = not conversations.carries_on(ledger.store.folder, step.conversation)
+            folder, at = ledger.store.folder, step.ended or step.started
+            facts.foreign = not conversations.carries_on(folder, step.conversation, at)
+            facts.inherited = not facts.foreign and step.conversation != conversation(ledger)

@@ -61,9 +61,8 @@ def printable(text: str) -> str:
     """`text` with what a terminal would obey spelt out. Newlines and tabs stay."""
     if text.isprintable():
         return text
-    return "".join(
-        ascii(char)[1:-1] if char not in "\n\t" and is_control(char) else char for char in text
-    )
+    controls = {char for char in set(text) if char not in "\n\t" and is_control(char)}
+    return text.translate({ord(char): ascii(char)[1:-1] for char in controls}) if controls else text
 
 
 def inert(text: str) -> str:
@@ -71,8 +70,7 @@ def inert(text: str) -> str:
     text = printable(text).replace("##[", "#\\#[")
     if "::" not in text:
         return text
-    lines = text.split("\n")
-    return "\n".join(f"\\{line}" if line.lstrip().startswith("::") else line for line in lines)
+    return re.sub(r"(?m)^(?=[^\S\n]*::)", r"\\", text)
 
 
 def one_line(text: str, width: int = 200) -> str:

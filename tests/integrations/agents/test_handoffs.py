@@ -163,3 +163,19 @@ def test_an_agent_that_another_started_has_conversations_of_its_own(cli, inner):
     both = {"CLAUDE_CODE_SESSION_ID": "outer", "CODEX_SESSION_ID": "outer"}
     for conversation, status in (("first", 0), ("first", 0), ("second", 75)):
         cli("run", "push", "--", "true", env=both | {inner: conversation}, expect=status)
+
+
+def test_only_the_turn_that_crashed_is_carried_on(cli, monkeypatch):
+    first = Claude(cli, monkeypatch)
+    first.push()
+    first.stop("Pushed")
+    with monkeypatch.context() as patch:
+        patch.setenv("CLAUDE_PID", str(first.host.pid))
+        patch.setenv("CLAUDE_CODE_SESSION_ID", first.id)
+        first.prompt("Now mail it")
+    mail = ("run", "mail", "--", "true")
+    cli(*mail, env={"CLAUDE_CODE_SESSION_ID": first.id})
+    first.die()
+    second = Claude(cli, monkeypatch)
+    assert second.push() == 75
+    assert "crashed" in cli(*mail, env={"CLAUDE_CODE_SESSION_ID": second.id}).stderr

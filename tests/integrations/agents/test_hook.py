@@ -270,7 +270,12 @@ def test_a_message_that_failed_stays_out_of_the_projects_store(memory, off):
 
 @pytest.mark.parametrize(
     "option",
-    ["--password='a -Secret77'", '--token "a b-Secret77"', "DB_PASS='a Secret77'"],
+    [
+        "--password='a -Secret77'",
+        '--token "a b-Secret77"',
+        "DB_PASS='a Secret77'",
+        "--otp=Secret77",
+    ],
 )
 def test_what_made_a_command_pass_is_learnt_without_its_secret(cli, option):
     agent = Conversation()

@@ -11,7 +11,7 @@ from enum import Enum, Flag
 from ipaddress import IPv4Address
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, TypedDict, TypeVar
-from uuid import UUID, uuid4
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import pydantic
@@ -78,7 +78,7 @@ class Row(TypedDict, total=False):
 class Ticket(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(strict=True, extra="forbid")
 
-    number: UUID = pydantic.Field(default_factory=uuid4, alias="ticketNumber")
+    number: UUID = pydantic.Field(default_factory=lambda: UUID(int=7), alias="ticketNumber")
     scan: bytes = b"\xff\x00"
     pin: pydantic.SecretStr = pydantic.SecretStr("1234")
     link: pydantic.HttpUrl = pydantic.HttpUrl("https://example.com/a")
