@@ -43,6 +43,8 @@ def test_an_empty_project_answers_every_kind_of_query_as_an_empty_store_does():
         "SELECT name FROM sessions",
         "SELECT count(*) FROM sessions",
         "SELECT 1",
+        "SELECT 1 + (count(*)) FROM sessions",
+        "SELECT done AND (lost OR floor) FROM sessions",
         "SELECT (SELECT name FROM sessions)",
         "SELECT name FROM sessions UNION SELECT 'x'",
         "SELECT n FROM (SELECT count(*) AS n FROM sessions)",
@@ -52,6 +54,12 @@ def test_an_empty_project_answers_every_kind_of_query_as_an_empty_store_does():
         with closing(open_store(Folder(None, print))) as store, closing(empty_database()) as empty:
             assert store.all(sql) == empty.execute(sql).fetchall()
     assert not DATABASE.parent.exists()
+
+
+@pytest.mark.parametrize("words", ["done a", "get a"])
+def test_a_common_read_in_an_empty_project_builds_no_tables(cli, words):
+    said = cli(*words.split(), env={"PYTHONPROFILEIMPORTTIME": "1"}, expect=1).stderr
+    assert "agentmem.store.sqlite.store" in said and "migrations" not in said
 
 
 def test_a_newer_format_is_refused_and_left_alone(cli):

@@ -273,5 +273,11 @@ def _finds_nothing_in_empty_tables(sql: str) -> bool:
     """True only of a plain SELECT from our tables, which has no aggregate to give a row."""
     columns, _, source = " ".join(sql.split()).partition(" FROM ")
     table = source.partition(" ")[0]
-    is_plain = columns.startswith("SELECT ") and "(" not in columns and "UNION" not in source
-    return is_plain and table.isidentifier() and not table.startswith("sqlite_")
+    calls_a_function = "(" in columns.replace(" (", " ")
+    is_one_select = columns.rfind("SELECT ") == 0 and "UNION" not in source
+    return (
+        is_one_select
+        and not calls_a_function
+        and table.isidentifier()
+        and not table.startswith("sqlite_")
+    )
