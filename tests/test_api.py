@@ -116,4 +116,5 @@ def test_a_memory_can_be_used_on_both_sides_of_a_fork(memory):
 def test_state_md_catches_up_with_a_tight_loop(memory):
     for n in range(300):
         memory.checkpoint(f"step{n}")
+    wait_until(Path(".agentmem/STATE.md").exists)
     wait_until(lambda: "300 steps done" in Path(".agentmem/STATE.md").read_text())

@@ -63,13 +63,18 @@ class Family:
         children: dict[int, list[Process]] = {}
         for each in young:
             children.setdefault(each.parent, []).append(each)
-        found: dict[int, Process] = {}
-        waiting = [each for each in young if self._belongs(each, suspects)]
-        while waiting:
-            if (each := waiting.pop()).pid not in found and not _is_shared_helper(each):
-                found[each.pid] = each
-                waiting += children.get(each.pid, [])
-        return sorted(found.values(), key=lambda each: each.pid)
+
+        def with_descendants(waiting: list[Process]) -> dict[int, Process]:
+            found = {}
+            while waiting:
+                if (each := waiting.pop()).pid not in found:
+                    found[each.pid] = each
+                    waiting += children.get(each.pid, [])
+            return found
+
+        found = with_descendants([each for each in young if self._belongs(each, suspects)])
+        helpers = with_descendants(list(filter(_is_shared_helper, found.values())))
+        return [found[pid] for pid in sorted(found.keys() - helpers.keys())]
 
     def look(self) -> bool:
         """Remember the members, to know them once they are orphans. True if any is new."""

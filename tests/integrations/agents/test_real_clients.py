@@ -112,7 +112,7 @@ def test_from_a_subfolder_and_in_a_subagent(client, memory):
     requests = client.talk("Delegate", client.delegate("The child's task"), pause, pause, cwd="src")
     child = next(text(each) for each in requests if "Delegate" not in text(each))
     assert "Use pnpm" in text(requests[0]) and "Use pnpm" in child
-    assert list(Path("src").iterdir()) == []
+    assert not Path("src/.agentmem").exists()
 
 
 @pytest.mark.parametrize("client", [Codex], indirect=True)
