@@ -79,7 +79,7 @@ def test_racing_workers_run_each_step_once(tmp_path):
     assert ran == list(range(40))
 
 
-def test_a_step_runs_on_its_host_until_that_dies(cli, memory, server, start_job):
+def test_a_step_runs_on_its_host_until_that_dies(cli, memory, server, start_job, tmp_path):
     runner = start_job(timeout="3")
     beats_again(server)
     refusal = cli("run", "job", "--idempotent", "--", *JOB, expect=75)
@@ -87,7 +87,8 @@ def test_a_step_runs_on_its_host_until_that_dies(cli, memory, server, start_job)
     cli.kill(runner)
     becomes(memory, "interrupted")
     assert "went silent" in cli("run", "job", "--check", "false", "--", *JOB, expect=75).stderr
-    assert cli("run", "job", "--check", "echo found", "--", *JOB).stdout == "found\n"
+    third_host = ("--dir", str(tmp_path / "third"))
+    assert cli("run", "job", *third_host, "--check", "echo found", "--", *JOB).stdout == "found\n"
     assert Path("effects").read_text() == "ran\n"
 
 
