@@ -7,7 +7,7 @@ import sys
 
 from agentmem.exceptions import Archived, BadInput, NotFound
 from agentmem.project import Project, to_stderr
-from agentmem.steps import checkpoints, doneness, queries
+from agentmem.steps import checkpoints, queries
 from agentmem.steps.inputs import given_fields
 from agentmem.values import ABSENT
 
@@ -303,6 +303,8 @@ class Memory:
             if not memory.done("fetch"):
                 memory.checkpoint("fetch")
         """
+        from agentmem.steps import doneness
+
         return doneness.is_done(self._project_of(name).ledger, name, input_file)
 
     def pending(
@@ -314,6 +316,8 @@ class Memory:
             memory.checkpoint("mirror/eu")
             assert memory.pending(["eu", "us"], prefix="mirror/") == ["us"]
         """
+        from agentmem.steps import doneness
+
         return list(doneness.pending(self._project_of(prefix).ledger, lines, prefix, input_file))
 
     def rewind(

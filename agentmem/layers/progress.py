@@ -9,7 +9,7 @@ from agentmem.steps.ledger import Ledger
 from agentmem.steps.model import DONE, FAILED, RUNNING, UNKNOWN, WAITING
 from agentmem.steps.queries import last_done
 from agentmem.steps.table import Table
-from agentmem.store.leases import ALIVE
+from agentmem.store.base import ALIVE
 from agentmem.values.text import code_span, counted, one_line
 from agentmem.values.times import timestamp
 

@@ -11,7 +11,7 @@ from agentmem.steps.inputs import as_list, given_fields
 from agentmem.steps.model import DONE, FAILED, RESULT_CUT, UNKNOWN, Step
 from agentmem.steps.request import Request
 from agentmem.steps.scope import conversation, is_number, note_age, refuse_number
-from agentmem.store.leases import ALIVE, SILENT
+from agentmem.store.base import ALIVE, SILENT
 from agentmem.values import ABSENT
 
 TYPE_CHECKING = False

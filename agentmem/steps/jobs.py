@@ -16,7 +16,7 @@ from agentmem.steps.ledger import Ledger
 from agentmem.steps.model import FAILED, UNKNOWN, Session
 from agentmem.steps.scope import JOB_VARIABLE, ci_session, running_job
 from agentmem.steps.sessions import dated_name, refuse_if_unsettled
-from agentmem.store.leases import ALIVE
+from agentmem.store.base import ALIVE
 from agentmem.values.checks import check_name
 from agentmem.values.text import counted, one_line
 from agentmem.values.times import parse_duration, timestamp

@@ -21,7 +21,7 @@ from agentmem.steps.model import (
 from agentmem.steps.payloads import Payloads
 from agentmem.steps.scope import Scope, legs_would_share, running_job, session_name
 from agentmem.steps.table import Table
-from agentmem.store.leases import ALIVE
+from agentmem.store.base import ALIVE
 from agentmem.values.json import mask_json
 from agentmem.ways import Way
 

@@ -7,7 +7,7 @@ import json
 from agentmem.exceptions import BadInput, NeedsDecision
 from agentmem.steps.model import ABANDONED, CURRENT, DONE, RUNNING, UNKNOWN
 from agentmem.steps.refusals import lingering, settle_first, still_running
-from agentmem.store.leases import ALIVE
+from agentmem.store.base import ALIVE
 from agentmem.ways import Way
 
 TYPE_CHECKING = False

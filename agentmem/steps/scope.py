@@ -9,8 +9,6 @@ from contextvars import ContextVar
 from os.path import realpath
 
 from agentmem.exceptions import BadInput
-from agentmem.steps import conversations
-from agentmem.steps.rules import is_old
 from agentmem.values.checks import check_name
 
 TYPE_CHECKING = False
@@ -139,7 +137,11 @@ def refuse_number(name: str) -> None:
 
 def conversation(ledger: Ledger) -> str | None:
     """That of the coding agent which makes this call. Only the unnamed session asks for it."""
-    return None if ledger.named else conversations.current(ledger.store.folder)
+    if ledger.named:
+        return None
+    from agentmem.steps import conversations
+
+    return conversations.current(ledger.store.folder)
 
 
 def note_age(ledger: Ledger, facts: Facts, step: Step) -> None:
@@ -147,7 +149,9 @@ def note_age(ledger: Ledger, facts: Facts, step: Step) -> None:
     if ledger.job_began:
         facts.old = (step.ended or step.started) < ledger.job_began
     elif not ledger.named:
-        facts.old = is_old(step.ended or step.started, time.time())
+        from agentmem.steps import conversations, rules
+
+        facts.old = rules.is_old(step.ended or step.started, time.time())
         if step.conversation and conversation(ledger):
             folder, at = ledger.store.folder, step.ended or step.started
             facts.foreign = not conversations.carries_on(folder, step.conversation, at)

@@ -20,8 +20,7 @@ from agentmem.steps.model import (
     Session,
     Step,
 )
-from agentmem.store.base import placeholders
-from agentmem.store.leases import ALIVE
+from agentmem.store.base import ALIVE, placeholders
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -10,7 +10,6 @@ from weakref import WeakSet
 
 from agentmem.exceptions import StoreError
 from agentmem.process.system import around_fork
-from agentmem.store.leases import Leases
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
 
     from agentmem.store.archive import Archive
     from agentmem.store.folder import Folder
+    from agentmem.store.leases import Leases
     from agentmem.store.maintenance import Maintenance
     from agentmem.store.search import Search
     from agentmem.values import Record
@@ -27,6 +27,11 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 EVERYTHING = "*"  # the scope that shuts out every other writer
+
+# The states of a lease.
+ALIVE = "alive"
+DEAD = "dead"
+SILENT = "silent"  # on another host, and either dead or cut off from the server
 
 
 class Damaged(StoreError):
@@ -40,11 +45,16 @@ class Store:
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
-        self.leases = Leases(folder)
         self.mutex = folder.lock.threads
         self.depth = 0  # of open transactions
         self.on_commit: list[Callable[[], None]] = []
         _stores.add(self)
+
+    @cached_property
+    def leases(self) -> Leases:
+        from agentmem.store.leases import Leases
+
+        return Leases(self.folder)
 
     # What an adapter supplies. It raises only our own exceptions.
 

@@ -13,6 +13,7 @@ import os
 from agentmem.exceptions import StoreError
 from agentmem.process import locks
 from agentmem.process.system import allow_open_files
+from agentmem.store.base import ALIVE, DEAD
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,10 +22,6 @@ if TYPE_CHECKING:
     from agentmem.process.family import Family
     from agentmem.process.listing import Process
     from agentmem.store.folder import Folder
-
-ALIVE = "alive"
-DEAD = "dead"
-SILENT = "silent"  # on another host, and either dead or cut off from the server
 
 _OVER = "over"  # in place of the processes seen: none is left, so nobody need look again
 

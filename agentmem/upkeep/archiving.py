@@ -17,7 +17,7 @@ from agentmem.steps.ledger import Ledger, session_scope
 from agentmem.steps.model import DEFAULT_SESSION, DONE, RUNNING
 from agentmem.steps.queries import last_done
 from agentmem.steps.table import Table
-from agentmem.store.leases import ALIVE, DEAD
+from agentmem.store.base import ALIVE, DEAD
 from agentmem.store.maintenance import let_others_write
 from agentmem.upkeep.exporting import SessionWriter
 from agentmem.upkeep.lines import write_archive

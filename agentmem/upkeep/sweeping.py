@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 from agentmem.steps.payloads import Payloads
 from agentmem.steps.table import Table
-from agentmem.store.base import EVERYTHING
-from agentmem.store.leases import ALIVE
+from agentmem.store.base import ALIVE, EVERYTHING
 from agentmem.store.maintenance import let_others_write
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from conftest import wait_until
 from agentmem import Memory, NeedsDecision
 from agentmem.process import listing
 from agentmem.steps.ledger import Ledger
-from agentmem.store.leases import ALIVE, DEAD
+from agentmem.store.base import ALIVE, DEAD
 
 WAITS = "touch began; until [ -e go ]; do sleep 0.02; done; echo x >> sent"
 QUIET = "stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL"

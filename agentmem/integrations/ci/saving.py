@@ -16,8 +16,7 @@ from agentmem.project import Project
 from agentmem.steps.checkout import checkout_of
 from agentmem.steps.model import INTERRUPTED, RUNNING
 from agentmem.steps.outputs import Outputs
-from agentmem.store.base import EVERYTHING
-from agentmem.store.leases import ALIVE
+from agentmem.store.base import ALIVE, EVERYTHING
 
 if TYPE_CHECKING:
     from agentmem.integrations.ci.attempt import Attempt

@@ -17,8 +17,9 @@ from typing import TYPE_CHECKING
 from agentmem.exceptions import AgentmemError, BadInput
 from agentmem.process.family import runner_prefix
 from agentmem.process.spawning import Standby
+from agentmem.store.base import ALIVE, DEAD, SILENT
 from agentmem.store.folder import Folder
-from agentmem.store.leases import ALIVE, DEAD, SILENT, Lease, Leases
+from agentmem.store.leases import Lease, Leases
 from agentmem.store.postgres.address import Address
 from agentmem.store.postgres.connection import Connection, statement
 from agentmem.values.times import parse_duration
