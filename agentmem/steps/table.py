@@ -546,9 +546,10 @@ class Table:
                 GROUP BY name)""",
             (session.id, session.id),
         )
-        # Two counts, since each has an index to itself, where one would read every row.
+        # Two counts, since each has an index to itself, where one would read every row. The
+        # condition on the name is what makes SQLite choose the first one's.
         current = "SELECT count(*) FROM steps WHERE session = ? AND standing = 'current'"
-        done = self._store.value(current, (session.id,)) - self._store.value(
+        done = self._store.value(f"{current} AND name > ''", (session.id,)) - self._store.value(
             f"{current} AND {_NOT_DONE}", (session.id,)
         )
         changes = {"head": head, "done": done, "updated": time.time(), "finished": None}
