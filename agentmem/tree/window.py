@@ -84,7 +84,7 @@ class Window:
                         break
         for siblings in seen.keys() - self._counted:
             if abs(siblings[1]) < before:  # The fan-out may have begun before the window.
-                self._count_rest(siblings, before)
+                before = self._count_rest(siblings, before)
         return before if self._table.latest(self._session.id, before, 1, self._counted) else 0
 
     def _count_rest(self, siblings: Siblings, before: int) -> int:
