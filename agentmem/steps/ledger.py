@@ -133,7 +133,10 @@ class Ledger:
 
     def no_such_step(self, reference: str | int) -> NotFound:
         """After a job, the session that is meant is mostly its last run."""
-        last = None if self.named else self.table.last_used_session()
+        if self.named:  # perhaps by the job's name
+            last = next(iter(self.table.runs_of_job(self.name, 1)), None)
+        else:
+            last = self.table.last_used_session()
         ways = (
             [Way("the last one used", session=last.name)] if last and last.name != self.name else []
         )

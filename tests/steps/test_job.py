@@ -137,3 +137,10 @@ def test_a_script_that_sets_its_own_session_cannot_skip_the_next_run(cli):
     Path("up").touch()
     cli(*JOB)
     assert "sets AGENTMEM_SESSION" in cli(*JOB, expect=75).stderr
+
+
+def test_a_jobs_name_in_place_of_a_session_leads_to_its_last_run(cli):
+    Path("backup.sh").write_text(SCRIPT)
+    cli(*JOB, expect=1)
+    refusal = cli("settle", "upload", "--done", "--session", "backup", expect=1).stderr
+    assert "add --session backup-" in refusal
