@@ -5,6 +5,7 @@ import select
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -94,6 +95,11 @@ def test_a_command_without_the_lease_keeps_its_step_running_after_the_runner_is_
 
 @pytest.mark.sqlite_only
 def test_processes_are_found_where_the_system_hides_their_environment(memory, monkeypatch):
+    if listing.HAS_PROC:  # On Linux, psutil dates births from a boot time in whole seconds.
+        booted = psutil.boot_time()
+        monkeypatch.setattr(
+            listing, "now", lambda: booted + time.clock_gettime(time.CLOCK_BOOTTIME)
+        )
     monkeypatch.setattr(listing, "HAS_PROC", False)
     monkeypatch.setattr(listing.Process, "environment", lambda _: None)
     monkeypatch.delattr(os, "pidfd_open")
