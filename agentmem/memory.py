@@ -198,7 +198,6 @@ class Memory:
         from agentmem.steps.claim import Claim
         from agentmem.steps.command.work import Command
         from agentmem.steps.options import RUN_OPTIONS, refuse_unknown
-        from agentmem.steps.runner import Runner, drive
 
         refuse_unknown(options, RUN_OPTIONS)
         project = self._project_of(name)
@@ -208,12 +207,7 @@ class Memory:
             from agentmem.steps.forecast import forecast
 
             return forecast(claim)
-        observer = StepObserver(project.files, project.session, project.notify)
-        try:
-            ending = drive(Runner(claim, observer))
-        finally:
-            work.close()
-        return work.result(ending)
+        return work.run(claim, StepObserver(project.files, project.session, project.notify))
 
     def begin(
         self,

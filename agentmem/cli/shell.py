@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from contextlib import closing
 
 from agentmem.cli import output
 from agentmem.exceptions import BadInput
@@ -62,7 +61,6 @@ def step(
     from agentmem.layers.observer import StepObserver
     from agentmem.steps.claim import Claim
     from agentmem.steps.command.shell_function import ShellFunction
-    from agentmem.steps.runner import Runner, drive
 
     if state is None:
         raise BadInput(
@@ -75,14 +73,13 @@ def step(
     )
     claim = Claim(project.ledger, name, work, options, options.get("data", ABSENT))
     if dry_run:
+        from agentmem.cli.steps import write_forecast
         from agentmem.steps.forecast import forecast
 
-        found = forecast(claim)
-        output.write_text("\n  ".join([f"would {found['action']} {claim.name}", *found["reasons"]]))
+        write_forecast(forecast(claim))
         return 0
-    with closing(work):
-        ending = drive(Runner(claim, StepObserver(project.files, project.session, project.notify)))
-    return work.result(ending)["exit_code"] or 0
+    observer = StepObserver(project.files, project.session, project.notify)
+    return work.run(claim, observer)["exit_code"] or 0
 
 
 def _read(path: str) -> bytes:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typing import Annotated, Unpack
 
     from agentmem.cli.call import Call
+    from agentmem.results import Forecast
     from agentmem.steps.options import RunOptions
 
 _NAMED = 20
@@ -78,9 +79,7 @@ def run(
       agentmem run announce --check ./was-sent.sh -- ./mail.sh "$url"
     """
     if dry_run:
-        forecast = call.memory.run(name, command, dry_run=True, **options)
-        lines = [f"would {forecast['action']} {forecast['name']}", *forecast["reasons"]]
-        output.write_text("\n  ".join(lines))
+        write_forecast(call.memory.run(name, command, dry_run=True, **options))
         return 0
     return call.memory.run(name, command, **options)["exit_code"] or 0
 
@@ -210,3 +209,8 @@ def finish(
     """
     session = call.memory.finish(summary=summary, force=force)
     call.confirm(session, f"finished {session['name']}: {counted(session['done'], 'step')} done")
+
+
+def write_forecast(forecast: Forecast) -> None:
+    lines = [f"would {forecast['action']} {forecast['name']}", *forecast["reasons"]]
+    output.write_text("\n  ".join(lines))

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
     from agentmem.steps.checkout import Checkout
 
-EMPTY = xxh3_128().hexdigest()
 MAX_DEPTH = 200
 NEVER_COUNTED = (".agentmem", ".git", "__pycache__")
 

@@ -16,6 +16,7 @@ from agentmem.steps import scope
 from agentmem.steps.command.output import Output, is_captured
 from agentmem.steps.job_files import deliver
 from agentmem.steps.model import DONE, FAILED, INTERRUPTED, RESULT_CUT
+from agentmem.steps.runner import Runner, drive
 from agentmem.steps.work import Outcome, Work
 from agentmem.values.json import dump_json
 from agentmem.values.text import one_line
@@ -26,8 +27,10 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Container, Mapping, Sequence
 
     from agentmem.results import RunResult
+    from agentmem.steps.claim import Claim
     from agentmem.steps.ledger import Ledger
     from agentmem.steps.model import Step
+    from agentmem.steps.needs import Observer
     from agentmem.steps.options import RunOptions
     from agentmem.steps.runner import Ending
     from agentmem.steps.work import Attempt
@@ -164,6 +167,14 @@ class Command(Work):
 
     def replay_effects(self, step: Step) -> None:
         deliver(self._ledger.payloads.value(step.effects) or {})
+
+    def run(self, claim: Claim, observer: Observer) -> RunResult:
+        """Take the step in this thread, from the decision to the replay."""
+        try:
+            ending = drive(Runner(claim, observer))
+        finally:
+            self.close()
+        return self.result(ending)
 
     def result(self, ending: Ending) -> RunResult:
         """Replay the step if it did not run, and say how it went."""
