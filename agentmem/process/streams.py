@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
     from typing import IO
 
-_PIECE = 2**19
+_PIECE = 2**17
 
 
 class Spool:
